@@ -1,0 +1,7 @@
+module github.com/pgidem/pgidem/examples
+
+go 1.26.0
+
+require github.com/pgidem/pgidem v0.0.0
+
+replace github.com/pgidem/pgidem => ../
