@@ -1,0 +1,55 @@
+package idem
+
+import (
+	"context"
+	"errors"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/pgidem/pgidem/internal/engine"
+)
+
+var errNoClient = errors.New("pgidem: the client is nil: make one with idem.New")
+
+type handle = engine.Handle
+
+// A Client claims keys and saves results. It is safe for concurrent use; make one for each
+// database and share it.
+type Client struct {
+	handle
+}
+
+// New returns a Client for the database of pool. It does not connect: see [Client.Check].
+//
+// The Client opens up to nine connections of its own as it needs them, configured like those of
+// pool, so that handlers which exhaust pool cannot block its claims, saves and renewals.
+// [WithTx] and [StepTx] take theirs from pool.
+func New(pool *pgxpool.Pool, cfg Config) (*Client, error) {
+	if pool == nil {
+		return nil, errors.New("pgidem: the pool is nil: make one with pgxpool.New")
+	}
+	engineCfg, err := cfg.forEngine()
+	if err != nil {
+		return nil, err
+	}
+	e, err := engine.New(pool, engineCfg)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{handle: e.Handle()}, nil
+}
+
+// Check returns nil if the database answers, accepts writes, has pgidem's tables, and grants the
+// role what it needs. Call it at start-up and from a readiness probe.
+func (c *Client) Check(ctx context.Context) error {
+	return engine.Of(c).Check(ctx)
+}
+
+// Close refuses new calls with [ErrClosed], waits for running work and its saves, and closes the
+// Client's own connections. It leaves the pool open.
+//
+// It returns an error if ctx ends first, or if results stay unsaved for five more seconds because
+// the database is down. Those keys turn stuck, as after a crash.
+func (c *Client) Close(ctx context.Context) error {
+	return engine.Of(c).Close(ctx)
+}

@@ -1,0 +1,95 @@
+package idem
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/pgidem/pgidem/internal/engine"
+	"github.com/pgidem/pgidem/internal/seal"
+)
+
+const (
+	defaultLease     = 30 * time.Second
+	defaultRetention = 24 * time.Hour
+	defaultMaxRun    = 15 * time.Minute
+
+	minLease       = 10 * time.Millisecond
+	maxSchemaBytes = 63 // Postgres silently cuts longer names
+)
+
+// Config configures a [Client]. The zero value is ready for production.
+type Config struct {
+	// Schema is the schema that holds pgidem's tables, spelt exactly and without quotes.
+	// By default the connection's search_path decides.
+	Schema string
+
+	// Lease is how long a key stays in progress after its holder has died. It is renewed while
+	// the work runs, so it need not cover the work. Default: 30 seconds.
+	Lease time.Duration
+
+	// Retention is how long a result is kept after it was saved; then the key is new again.
+	// It is also how long half-done work may be retried before it is in doubt, so keep it within
+	// the time for which providers remember their keys. Default: 24 hours.
+	Retention time.Duration
+
+	// MaxRun is how long work may run. Then its context ends and its lease is no longer renewed.
+	// Default: 15 minutes.
+	MaxRun time.Duration
+
+	// EncryptionKeys turns on AES-256-GCM encryption of results and step results. Each key is 32
+	// random bytes. The first encrypts and all decrypt, so put a new key last on every instance,
+	// and then first. A result whose key is missing is an error, and its work does not run again.
+	EncryptionKeys [][]byte
+
+	// Logger receives warnings about takeovers, lost leases and unsaved results.
+	// Default: [slog.Default].
+	Logger *slog.Logger
+
+	// Hooks observe calls, for metrics and traces.
+	Hooks Hooks
+}
+
+func (cfg Config) forEngine() (engine.Config, error) {
+	if err := cfg.check(); err != nil {
+		return engine.Config{}, err
+	}
+	keyring, err := seal.NewKeyring(cfg.EncryptionKeys)
+	if err != nil {
+		return engine.Config{}, fmt.Errorf("pgidem: Config.EncryptionKeys: %w", err)
+	}
+	return engine.Config{
+		Schema:    cfg.Schema,
+		Lease:     cmp.Or(cfg.Lease, defaultLease),
+		Retention: cmp.Or(cfg.Retention, defaultRetention),
+		MaxRun:    cmp.Or(cfg.MaxRun, defaultMaxRun),
+		Keyring:   keyring,
+		Logger:    cmp.Or(cfg.Logger, slog.Default()),
+		Hooks:     cfg.Hooks.forEngine(),
+	}, nil
+}
+
+func (cfg Config) check() error {
+	var schemaErr error
+	if len(cfg.Schema) > maxSchemaBytes {
+		schemaErr = fmt.Errorf("pgidem: Config.Schema has %d bytes, and Postgres allows %d", len(cfg.Schema), maxSchemaBytes)
+	} else if cfg.Schema != "" {
+		schemaErr = engine.CheckName("pgidem: Config.Schema", cfg.Schema)
+	}
+	return errors.Join(
+		schemaErr,
+		checkDuration("Lease", cfg.Lease, minLease),
+		checkDuration("Retention", cfg.Retention, time.Millisecond),
+		checkDuration("MaxRun", cfg.MaxRun, time.Millisecond),
+	)
+}
+
+// checkDuration's lower bound catches a count of seconds that lacks its unit.
+func checkDuration(field string, value, least time.Duration) error {
+	if value != 0 && (value < least || value > engine.MaxRetention) {
+		return fmt.Errorf("pgidem: Config.%s is %v: it must be between %v and 100 years, or zero for the default", field, value, least)
+	}
+	return nil
+}

@@ -1,0 +1,59 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Package idem exports and documents these.
+var (
+	ErrInProgress  = errors.New("pgidem: a call with this key is still running: retry shortly, with the same key")
+	ErrMismatch    = errors.New("pgidem: this key was used for a different input: send the first input, or use a new key")
+	ErrInDoubt     = errors.New("pgidem: nobody knows whether this key's work happened: an operator must settle it with `idemctl resolve`")
+	ErrLeaseLost   = errors.New("pgidem: the lease on this key was lost")
+	ErrInvalidKey  = errors.New("pgidem: invalid key, scope or label")
+	ErrUnavailable = errors.New("pgidem: the database is unavailable")
+	ErrClosed      = fmt.Errorf("%w: the client is closed", ErrUnavailable)
+)
+
+var (
+	// ErrNotReserved reports a MustExist request whose key is unknown, expired or revoked.
+	ErrNotReserved = errors.New("pgidem: this key is not reserved")
+	// ErrAlreadyDone reports that it is too late to revoke a key.
+	ErrAlreadyDone = errors.New("pgidem: this key's work is done already")
+	// ErrUnreadable reports a stored fingerprint or result that cannot be read. It never causes a rerun.
+	ErrUnreadable = errors.New("pgidem: what is stored for this key cannot be read, and its work will not run again")
+	// ErrNotCommitted reports a transaction that is known to have been rolled back.
+	ErrNotCommitted = errors.New("pgidem: the transaction did not commit")
+)
+
+// notRunError marks an error as proof that the work had no effect.
+type notRunError struct {
+	err error
+	// spent hides a mark that has been acted on: it says nothing of an enclosing attempt's work.
+	spent bool
+}
+
+func (e *notRunError) Error() string { return e.err.Error() }
+func (e *notRunError) Unwrap() error { return e.err }
+
+// NotRun marks err as proof that the work had no effect.
+func NotRun(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &notRunError{err: err}
+}
+
+// IsNotRun reports whether err carries NotRun's mark.
+func IsNotRun(err error) bool {
+	mark, ok := errors.AsType[*notRunError](err)
+	return ok && !mark.spent
+}
+
+func spendNotRun(err error) error {
+	if IsNotRun(err) {
+		return &notRunError{err: err, spent: true}
+	}
+	return err
+}

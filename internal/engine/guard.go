@@ -1,0 +1,154 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+var errTxIsManaged = errors.New("pgidem: this transaction commits with the result: return nil to keep its writes, or an error to undo them")
+
+// A guardedTx is the pgx.Tx that the work sees. It refuses to end the transaction or to be used
+// after the attempt, and tells the heartbeat when the connection is in use.
+type guardedTx struct {
+	inner     pgx.Tx
+	work      *workTx
+	savepoint bool // the work's own, which it may end
+}
+
+func (t *guardedTx) Commit(ctx context.Context) error   { return t.end(ctx, t.inner.Commit) }
+func (t *guardedTx) Rollback(ctx context.Context) error { return t.end(ctx, t.inner.Rollback) }
+
+func (t *guardedTx) end(ctx context.Context, end func(context.Context) error) error {
+	if !t.savepoint {
+		return errTxIsManaged
+	}
+	return t.work.exclusively(func() error { return end(ctx) })
+}
+
+func guarded[T any](w *workTx, call func() (T, error)) (value T, err error) {
+	err = w.exclusively(func() error {
+		value, err = call()
+		return err
+	})
+	return value, err
+}
+
+func (t *guardedTx) Begin(ctx context.Context) (pgx.Tx, error) {
+	nested, err := guarded(t.work, func() (pgx.Tx, error) { return t.inner.Begin(ctx) })
+	if err != nil {
+		return nil, err
+	}
+	return &guardedTx{inner: nested, work: t.work, savepoint: true}, nil
+}
+
+func (t *guardedTx) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
+	return guarded(t.work, func() (pgconn.CommandTag, error) { return t.inner.Exec(ctx, sql, args...) })
+}
+
+func (t *guardedTx) CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, rows pgx.CopyFromSource) (int64, error) {
+	return guarded(t.work, func() (int64, error) { return t.inner.CopyFrom(ctx, table, columns, rows) })
+}
+
+func (t *guardedTx) Prepare(ctx context.Context, name, sql string) (*pgconn.StatementDescription, error) {
+	return guarded(t.work, func() (*pgconn.StatementDescription, error) { return t.inner.Prepare(ctx, name, sql) })
+}
+
+func (t *guardedTx) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
+	if err := t.work.acquire(); err != nil {
+		return refusedRows{err: err}, err
+	}
+	rows, err := t.inner.Query(ctx, sql, args...)
+	if err != nil {
+		t.work.release()
+		return rows, err
+	}
+	return guardedRows{rows, sync.OnceFunc(t.work.release)}, nil
+}
+
+func (t *guardedTx) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
+	if err := t.work.acquire(); err != nil {
+		return refusedRows{err: err}
+	}
+	return guardedRow{t.inner.QueryRow(ctx, sql, args...), sync.OnceFunc(t.work.release)}
+}
+
+func (t *guardedTx) SendBatch(ctx context.Context, batch *pgx.Batch) pgx.BatchResults {
+	if err := t.work.acquire(); err != nil {
+		return refusedBatch{err}
+	}
+	return guardedBatch{t.inner.SendBatch(ctx, batch), sync.OnceFunc(t.work.release)}
+}
+
+// Conn and LargeObjects give out the connection for good, so the heartbeat must leave it alone.
+
+func (t *guardedTx) Conn() *pgx.Conn {
+	_ = t.work.acquire()
+	return t.inner.Conn()
+}
+
+func (t *guardedTx) LargeObjects() pgx.LargeObjects {
+	_ = t.work.acquire()
+	return t.inner.LargeObjects()
+}
+
+type guardedRows struct {
+	pgx.Rows
+	release func()
+}
+
+func (r guardedRows) Next() bool {
+	more := r.Rows.Next()
+	if !more {
+		r.release()
+	}
+	return more
+}
+
+func (r guardedRows) Close() {
+	r.Rows.Close()
+	r.release()
+}
+
+type guardedRow struct {
+	pgx.Row
+	release func()
+}
+
+func (r guardedRow) Scan(dest ...any) error {
+	defer r.release()
+	return r.Row.Scan(dest...)
+}
+
+type guardedBatch struct {
+	pgx.BatchResults
+	release func()
+}
+
+func (b guardedBatch) Close() error {
+	defer b.release()
+	return b.BatchResults.Close()
+}
+
+// refusedRows has no row, so the methods that read one are left to the nil interface.
+type refusedRows struct {
+	pgx.Rows
+	err error
+}
+
+func (r refusedRows) Err() error                                 { return r.err }
+func (r refusedRows) Scan(...any) error                          { return r.err }
+func (refusedRows) Next() bool                                   { return false }
+func (refusedRows) Close()                                       {}
+func (refusedRows) CommandTag() pgconn.CommandTag                { return pgconn.CommandTag{} }
+func (refusedRows) FieldDescriptions() []pgconn.FieldDescription { return nil }
+
+type refusedBatch struct{ err error }
+
+func (b refusedBatch) Exec() (pgconn.CommandTag, error) { return pgconn.CommandTag{}, b.err }
+func (b refusedBatch) Query() (pgx.Rows, error)         { return refusedRows{err: b.err}, b.err }
+func (b refusedBatch) QueryRow() pgx.Row                { return refusedRows{err: b.err} }
+func (b refusedBatch) Close() error                     { return b.err }

@@ -1,0 +1,159 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/pgidem/pgidem/db"
+)
+
+// A Claim is one try to hold a key. It remembers what was sent for it, so that Undo can take that back.
+type Claim struct {
+	Hold
+	Fingerprint []byte
+	Operation   string
+	Labels      string // a JSON object, or empty
+	AtMostOnce  bool
+	Retention   time.Duration
+
+	// SentAt is when the statement that won first left. The lease began no earlier.
+	SentAt time.Time
+
+	insert  *job // the insert, unless it is known to have inserted nothing
+	resumed *Row // the row that a takeover was sent for, unless it is known to have failed
+}
+
+// MayHold reports whether anything sent for the claim took effect, or still may.
+func (c *Claim) MayHold() bool { return c.insert != nil || c.resumed != nil }
+
+// Claim inserts the key if it is new, and returns its row as it then stands. The claim has won if
+// that row has its token.
+func (s *Store) Claim(ctx context.Context, c *Claim) (Row, error) {
+	j := &job{claim: c}
+	c.insert = j
+	err := s.submit(ctx, s.writes, j)
+	if errors.Is(err, errOverloaded) {
+		c.insert = nil
+	}
+	if err != nil && !errors.Is(err, ErrBusy) {
+		return Row{}, err
+	}
+	row := j.row
+	if err != nil || (row.State == StateDone && row.Result == nil) {
+		// The insert met a lock, or the result was too large for a batch. A read waits for no row.
+		if row, err = s.Read(ctx, c.ID); err != nil {
+			return Row{}, err
+		}
+	}
+	if c.SentAt.IsZero() {
+		c.SentAt = j.sentAt
+	}
+	if row.Token != c.Token {
+		c.insert = nil
+	}
+	if row.State == StateNone {
+		return Row{}, ErrBusy // SentAt stays: the uncommitted row may be this claim's, sent twice
+	}
+	if row.Token != c.Token {
+		c.SentAt = time.Time{}
+	}
+	return row, nil
+}
+
+func (s *Store) claimKey(c *Claim, inserted *bool) statement {
+	return func(ctx context.Context, conn db.DBTX) error {
+		rows, err := db.New(conn).ClaimKey(ctx, db.ClaimKeyParams{
+			Token: c.Token, Key: c.Key, Scope: c.Scope, Fingerprint: c.Fingerprint, Operation: c.Operation,
+			Labels: c.Labels, AtMostOnce: c.AtMostOnce, RetentionMs: milliseconds(c.Retention),
+			Owner: s.cfg.Owner, LeaseMs: milliseconds(s.cfg.Lease),
+		})
+		*inserted = rows == 1
+		return err
+	}
+}
+
+func (s *Store) claimKeys(jobs []*job) statement {
+	byToken := make(map[int64]*job, len(jobs))
+	params := db.ClaimKeysParams{Owner: s.cfg.Owner, LeaseMs: milliseconds(s.cfg.Lease), MaxResultBytes: maxGroupedResult}
+	for _, j := range jobs {
+		c := j.claim
+		byToken[c.Token] = j
+		params.Tokens = append(params.Tokens, c.Token)
+		params.Keys = append(params.Keys, c.Key)
+		params.Scopes = append(params.Scopes, c.Scope)
+		params.Fingerprints = append(params.Fingerprints, c.Fingerprint)
+		params.Operations = append(params.Operations, c.Operation)
+		params.Labels = append(params.Labels, c.Labels)
+		params.AtMostOnce = append(params.AtMostOnce, c.AtMostOnce)
+		params.RetentionMs = append(params.RetentionMs, milliseconds(c.Retention))
+	}
+	return func(ctx context.Context, conn db.DBTX) error {
+		rows, err := db.New(conn).ClaimKeys(ctx, params)
+		for _, j := range jobs {
+			j.row = Row{} // an earlier send may have been answered and then not committed
+		}
+		for _, found := range rows {
+			byToken[found.ClaimToken].row = Row{
+				Token: found.Token, State: State(found.State), Status: Status(found.Status), Attempts: int(found.Attempts),
+				AtMostOnce: found.AtMostOnce, Fingerprint: found.Fingerprint, Result: found.Result,
+			}
+		}
+		return err
+	}
+}
+
+// Resume takes over the open or stuck row that was seen. It returns ErrBusy if that has changed.
+func (s *Store) Resume(ctx context.Context, c *Claim, seen Row) (Progress, error) {
+	c.resumed, c.SentAt = &seen, time.Now()
+	var found db.ResumeKeyRow
+	if err := s.alone(ctx, s.resumeKey(c, seen, &found)); err != nil {
+		return Progress{}, err
+	}
+	progress, err := parseProgress(found)
+	if errors.Is(err, ErrBusy) {
+		c.resumed = nil
+	}
+	return progress, err
+}
+
+func (s *Store) resumeKey(c *Claim, seen Row, found *db.ResumeKeyRow) statement {
+	params := db.ResumeKeyParams{
+		Token: c.Token, Key: c.Key, Scope: c.Scope, SeenToken: seen.Token, SeenStatus: string(seen.Status),
+		Attempts: int32(seen.Attempts + 1), AtMostOnce: c.AtMostOnce, Owner: s.cfg.Owner, LeaseMs: milliseconds(s.cfg.Lease),
+	}
+	if seen.Attempts == 0 {
+		params.RetryMs = milliseconds(c.Retention) // a reservation's first attempt starts the clock
+	}
+	return func(ctx context.Context, conn db.DBTX) (err error) {
+		*found, err = db.New(conn).ResumeKey(ctx, params)
+		return optional(err)
+	}
+}
+
+// Undo leaves the key as if the claim had never been made.
+func (s *Store) Undo(ctx context.Context, c *Claim) error {
+	if seen := c.resumed; seen != nil {
+		return s.alone(ctx, func(ctx context.Context, conn db.DBTX) error {
+			return db.New(conn).UndoResumeKey(ctx, db.UndoResumeKeyParams{
+				Key: c.Key, Scope: c.Scope, Token: c.Token, SeenToken: seen.Token, SeenStatus: string(seen.Status),
+				SeenAttempts: int32(seen.Attempts), SeenAtMostOnce: seen.AtMostOnce,
+			})
+		})
+	}
+	select {
+	case <-c.insert.done:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if j := c.insert; j.sentAt.IsZero() || (j.err == nil && j.row.Token != c.Token) || neverConnected(j.err) {
+		return nil
+	}
+	// The lock waits out an insert that the server is still committing.
+	return s.alone(ctx, lockKey(c.ID), forgetKey(c.Hold))
+}
+
+// Reset makes an undone claim a new one.
+func (c *Claim) Reset(token int64) {
+	c.Token, c.SentAt, c.insert, c.resumed = token, time.Time{}, nil, nil
+}

@@ -1,0 +1,163 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/pgidem/pgidem/internal/batch"
+)
+
+// A job is one caller's share of a batch: a claim, a save, a step or a renewal.
+// The batch owns it until done is closed.
+type job struct {
+	ctx context.Context // if it ends while the job is queued, the job is never sent
+
+	claim   *Claim
+	save    *Save
+	step    *Step
+	renewal *Hold
+
+	done    chan struct{}
+	sentAt  time.Time
+	row     Row  // what a claim found
+	written bool // whether a save, step or renewal found its token
+	err     error
+}
+
+func (j *job) size() int {
+	switch {
+	case j.claim != nil:
+		return len(j.claim.Labels)
+	case j.save != nil:
+		return len(j.save.Result)
+	case j.step != nil:
+		return len(j.step.Result)
+	default:
+		return 0
+	}
+}
+
+// errResendAlone tells a job that its batch was refused, perhaps because of a neighbour.
+var errResendAlone = errors.New("the batch failed")
+
+// submit runs a job in the next batch. If ctx ends first the job may still take effect.
+func (s *Store) submit(ctx context.Context, batcher *batch.Batcher[*job], j *job) error {
+	j.ctx, j.done = ctx, make(chan struct{})
+	limit := math.MaxInt
+	if j.claim != nil {
+		limit = maxQueuedClaims
+	}
+	if !batcher.Add(j, limit) {
+		close(j.done)
+		return errOverloaded
+	}
+	select {
+	case <-j.done:
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	if errors.Is(j.err, errResendAlone) {
+		return s.alone(ctx, s.singleKeyStatements(j)...)
+	}
+	return j.err
+}
+
+// flush commits a batch, and answers its jobs.
+func (s *Store) flush(pool *pgxpool.Pool, jobs []*job) {
+	start := time.Now()
+	var g group
+	for _, j := range jobs {
+		if j.ctx.Err() != nil {
+			j.err = context.Cause(j.ctx)
+			close(j.done)
+			continue
+		}
+		j.sentAt = start
+		g.add(j)
+	}
+	if len(g.all) == 0 {
+		return
+	}
+
+	ctx, cancel := context.WithTimeout(s.life, TimeoutFor(g.bytes))
+	defer cancel()
+	err := s.commitGroup(ctx, pool, &g)
+	if s.cfg.OnBatch != nil {
+		s.cfg.OnBatch(Batch{
+			Claims: len(g.claims), Saves: len(g.saves), Steps: len(g.steps), Renewals: len(g.renewals),
+			Duration: time.Since(start), Err: err,
+		})
+	}
+	if len(g.all) > 1 && err != nil && (errors.Is(err, ErrBusy) || !IsConnectionLoss(err) && !neverConnected(err)) {
+		err = errResendAlone
+	}
+	for _, j := range g.all {
+		j.err = err
+		close(j.done)
+	}
+}
+
+// TimeoutFor is Timeout, and a second more for each MiB that is to be written.
+func TimeoutFor(bytes int) time.Duration {
+	return Timeout + time.Duration(bytes>>20)*time.Second
+}
+
+// A group is a batch's jobs by kind.
+type group struct {
+	all, claims, saves, steps, renewals []*job
+	bytes                               int
+}
+
+func (g *group) add(j *job) {
+	g.all = append(g.all, j)
+	g.bytes += j.size()
+	switch {
+	case j.claim != nil:
+		g.claims = append(g.claims, j)
+	case j.save != nil:
+		g.saves = append(g.saves, j)
+	case j.step != nil:
+		g.steps = append(g.steps, j)
+	default:
+		g.renewals = append(g.renewals, j)
+	}
+}
+
+func (s *Store) commitGroup(ctx context.Context, pool *pgxpool.Pool, g *group) error {
+	return s.commit(ctx, pool, briefWait, slices.Concat(
+		s.statements(g.steps, nil),
+		s.statements(g.saves, saveKeys),
+		s.statements(g.claims, s.claimKeys),
+		s.statements(g.renewals, s.renewLeases),
+	)...)
+}
+
+// statements returns manyKeys(jobs) where that pays and works, and otherwise each job's own statements.
+func (s *Store) statements(jobs []*job, manyKeys func([]*job) statement) []statement {
+	if len(jobs) > 1 && manyKeys != nil && !s.citus.Load() {
+		return []statement{manyKeys(jobs)}
+	}
+	var all []statement
+	for _, j := range jobs {
+		all = append(all, s.singleKeyStatements(j)...)
+	}
+	return all
+}
+
+func (s *Store) singleKeyStatements(j *job) []statement {
+	switch {
+	case j.claim != nil:
+		return []statement{s.claimKey(j.claim, new(bool)), readKey(j.claim.ID, &j.row)}
+	case j.save != nil:
+		return []statement{saveKey(j.save, &j.written)}
+	case j.step != nil:
+		return []statement{recordStep(j.step, &j.written)}
+	default:
+		return []statement{s.renewLease(j.renewal, &j.written)}
+	}
+}

@@ -1,0 +1,96 @@
+package store
+
+import (
+	"context"
+
+	"github.com/pgidem/pgidem/db"
+)
+
+// ID is a row's primary key. Its scope begins with the namespace.
+type ID struct {
+	Key, Scope string
+}
+
+// A Hold is a token's right to write a key.
+type Hold struct {
+	ID
+	Token int64
+}
+
+// State is what the view idem_key_states derives, and Status what a writer stores.
+type (
+	State  string
+	Status string
+)
+
+// The states.
+const (
+	StateNone    State = "" // no row is visible
+	StateExpired State = "expired"
+	StateRunning State = "running"
+	StateDone    State = "done"
+	StateOpen    State = "open"
+	StateStuck   State = "stuck"
+	StateInDoubt State = "in_doubt"
+	StateRevoked State = "revoked"
+)
+
+// The statuses with which an attempt ends.
+const (
+	StatusDone    Status = "done"
+	StatusOpen    Status = "open"
+	StatusStuck   Status = "stuck"
+	StatusInDoubt Status = "in_doubt"
+)
+
+// A Row is what a claim needs to know of a key.
+type Row struct {
+	Token       int64
+	State       State
+	Status      Status
+	Attempts    int
+	AtMostOnce  bool
+	Fingerprint []byte
+	Result      []byte
+}
+
+// Read returns a key's row, or the zero Row.
+func (s *Store) Read(ctx context.Context, id ID) (Row, error) {
+	var row Row
+	err := s.commit(ctx, s.single, Timeout, readKey(id, &row))
+	return row, err
+}
+
+func readKey(id ID, row *Row) statement {
+	return func(ctx context.Context, conn db.DBTX) error {
+		found, err := db.New(conn).ReadKey(ctx, db.ReadKeyParams(id))
+		*row = Row{
+			Token: found.Token, State: State(found.State), Status: Status(found.Status), Attempts: int(found.Attempts),
+			AtMostOnce: found.AtMostOnce, Fingerprint: found.Fingerprint, Result: found.Result,
+		}
+		return optional(err)
+	}
+}
+
+// Forget deletes a key if it still has the given token.
+func (s *Store) Forget(ctx context.Context, h Hold) error {
+	return s.alone(ctx, forgetKey(h))
+}
+
+func forgetKey(h Hold) statement {
+	return func(ctx context.Context, conn db.DBTX) error {
+		return db.New(conn).ForgetKey(ctx, db.ForgetKeyParams{Key: h.Key, Scope: h.Scope, Token: h.Token})
+	}
+}
+
+func lockKey(id ID) statement {
+	return func(ctx context.Context, conn db.DBTX) error {
+		return db.New(conn).LockKey(ctx, db.LockKeyParams{Key: id.Key, Scope: id.Scope})
+	}
+}
+
+func lockKeyForClaim(id ID) statement {
+	return func(ctx context.Context, conn db.DBTX) error {
+		return db.New(conn).LockKey(ctx, db.LockKeyParams{Key: id.Key, Scope: id.Scope, ForClaim: true})
+	}
+}

@@ -1,0 +1,96 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/pgidem/pgidem/db"
+)
+
+// A statement makes one call on conn, usually through sqlc's code, and keeps the answer.
+// It may run more than once, and its last run counts.
+type statement func(ctx context.Context, conn db.DBTX) error
+
+// control is a transaction control command, which sqlc does not generate.
+func control(command string) statement {
+	return func(ctx context.Context, conn db.DBTX) error {
+		_, err := conn.Exec(ctx, command)
+		return err
+	}
+}
+
+// optional is the error of a query for which no row is an answer.
+func optional(err error) error {
+	if errors.Is(err, sql.ErrNoRows) { // pgx.ErrNoRows is one too
+		return nil
+	}
+	return err
+}
+
+type batchSender interface {
+	SendBatch(context.Context, *pgx.Batch) pgx.BatchResults
+}
+
+// pipeline sends statements in one round trip. sqlc's code sends a query and reads its answer in
+// one call, so each statement runs twice: once to queue its query, and once to read its answer.
+// No answer may be trusted unless pipeline returns nil.
+func (s *Store) pipeline(ctx context.Context, conn batchSender, statements ...statement) error {
+	queue := &queueing{names: s.names}
+	for _, run := range statements {
+		_ = run(ctx, queue) // always errQueued
+	}
+	results := conn.SendBatch(ctx, &queue.batch)
+	for _, run := range statements {
+		if err := run(ctx, reading{results}); err != nil {
+			_ = results.Close()
+			return err
+		}
+	}
+	return results.Close()
+}
+
+var errQueued = errors.New("queued")
+
+// queueing is the db.DBTX of a pipeline's first pass.
+type queueing struct {
+	names *qualifier
+	batch pgx.Batch
+}
+
+func (q *queueing) Exec(_ context.Context, query string, args ...any) (pgconn.CommandTag, error) {
+	q.batch.Queue(q.names.qualify(query), args...)
+	return pgconn.CommandTag{}, errQueued
+}
+
+func (q *queueing) Query(ctx context.Context, query string, args ...any) (pgx.Rows, error) {
+	_, err := q.Exec(ctx, query, args...)
+	return nil, err
+}
+
+func (q *queueing) QueryRow(ctx context.Context, query string, args ...any) pgx.Row {
+	_, err := q.Exec(ctx, query, args...)
+	return failedRow{err}
+}
+
+type failedRow struct{ err error }
+
+func (r failedRow) Scan(...any) error { return r.err }
+
+// reading is the db.DBTX of a pipeline's second pass.
+type reading struct{ results pgx.BatchResults }
+
+func (r reading) Exec(context.Context, string, ...any) (pgconn.CommandTag, error) {
+	return r.results.Exec()
+}
+
+func (r reading) Query(context.Context, string, ...any) (pgx.Rows, error) {
+	return r.results.Query()
+}
+
+func (r reading) QueryRow(context.Context, string, ...any) pgx.Row {
+	return r.results.QueryRow()
+}

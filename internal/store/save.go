@@ -1,0 +1,78 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/pgidem/pgidem/db"
+)
+
+// A Save ends an attempt: with a result if its status is done, and otherwise with an error's text.
+type Save struct {
+	Hold
+	Status    Status
+	Result    []byte
+	Error     string
+	Retention time.Duration
+}
+
+// Save writes the end of an attempt. It returns ErrNotHeld if the holder was replaced.
+func (s *Store) Save(ctx context.Context, save *Save) error {
+	j := &job{save: save}
+	if err := s.submit(ctx, s.writes, j); err != nil || j.written {
+		return err
+	}
+	// An earlier send, whose reply was lost, may have written it.
+	found, err := s.readProgress(ctx, save.Hold, "")
+	switch {
+	case err != nil:
+		return err
+	case Status(found.Status) == save.Status:
+		return nil
+	case State(found.Status) == StateRunning:
+		return ErrBusy // the row moved while the statement ran
+	default:
+		return ErrNotHeld
+	}
+}
+
+func saveKey(save *Save, written *bool) statement {
+	return func(ctx context.Context, conn db.DBTX) error {
+		rows, err := db.New(conn).SaveKey(ctx, db.SaveKeyParams{
+			Token: save.Token, Key: save.Key, Scope: save.Scope, Status: string(save.Status),
+			Result: save.Result, Error: save.Error, RetentionMs: milliseconds(save.Retention),
+		})
+		*written = rows == 1
+		return err
+	}
+}
+
+func saveKeys(jobs []*job) statement {
+	var params db.SaveKeysParams
+	for _, j := range jobs {
+		save := j.save
+		params.Tokens = append(params.Tokens, save.Token)
+		params.Keys = append(params.Keys, save.Key)
+		params.Scopes = append(params.Scopes, save.Scope)
+		params.Statuses = append(params.Statuses, string(save.Status))
+		params.Results = append(params.Results, save.Result)
+		params.Errors = append(params.Errors, save.Error)
+		params.RetentionMs = append(params.RetentionMs, milliseconds(save.Retention))
+	}
+	return func(ctx context.Context, conn db.DBTX) error {
+		saved, err := db.New(conn).SaveKeys(ctx, params)
+		markWritten(jobs, params.Tokens, saved)
+		return err
+	}
+}
+
+// markWritten tells each job whether its token, at the same index of tokens, is among those written.
+func markWritten(jobs []*job, tokens, written []int64) {
+	isWritten := make(map[int64]bool, len(written))
+	for _, token := range written {
+		isWritten[token] = true
+	}
+	for i, j := range jobs {
+		j.written = isWritten[tokens[i]]
+	}
+}

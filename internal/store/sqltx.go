@@ -1,0 +1,78 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+// A SQLBeginner is a *sql.DB or a *sql.Conn.
+type SQLBeginner interface {
+	BeginTx(ctx context.Context, opts *sql.TxOptions) (*sql.Tx, error)
+}
+
+// BeginSQL starts a database/sql transaction that may be idle for idleLimit.
+func (s *Store) BeginSQL(ctx context.Context, target SQLBeginner, idleLimit time.Duration) (*Tx, error) {
+	// database/sql rolls back when BeginTx's context ends, and saving outlives the caller's.
+	// So that one counts only while a connection is awaited.
+	txCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	detach := context.AfterFunc(ctx, cancel)
+	tx, err := target.BeginTx(txCtx, nil)
+	detach()
+	if err != nil {
+		cancel()
+		return nil, err
+	}
+	own := s.WrapSQL(tx)
+	own.setup = []statement{control(limitIdling(idleLimit))}
+	ending := func(end func() error) func(context.Context) error {
+		return func(ctx context.Context) error {
+			defer cancel()
+			defer context.AfterFunc(ctx, cancel)()
+			return end()
+		}
+	}
+	own.Own, own.Commit, own.Rollback = true, ending(tx.Commit), ending(tx.Rollback)
+	return own, nil
+}
+
+// WrapSQL returns the caller's transaction, to take a Savepoint in.
+func (s *Store) WrapSQL(tx *sql.Tx) *Tx {
+	conn := sqlConn{tx: tx, names: s.names}
+	return &Tx{SQL: tx, store: s, send: func(ctx context.Context, statements ...statement) error {
+		for _, run := range statements {
+			if err := run(ctx, conn); err != nil {
+				return describe(err)
+			}
+		}
+		return nil
+	}}
+}
+
+// sqlConn runs sqlc's single-key queries through database/sql.
+type sqlConn struct {
+	tx    *sql.Tx
+	names *qualifier
+}
+
+func (c sqlConn) Exec(ctx context.Context, query string, args ...any) (pgconn.CommandTag, error) {
+	result, err := c.tx.ExecContext(ctx, c.names.qualify(query), args...)
+	if err != nil {
+		return pgconn.CommandTag{}, err
+	}
+	rows, _ := result.RowsAffected() // control commands have no count
+	return pgconn.NewCommandTag(strconv.FormatInt(rows, 10)), nil
+}
+
+func (c sqlConn) QueryRow(ctx context.Context, query string, args ...any) pgx.Row {
+	return c.tx.QueryRowContext(ctx, c.names.qualify(query), args...)
+}
+
+func (sqlConn) Query(context.Context, string, ...any) (pgx.Rows, error) {
+	return nil, errors.ErrUnsupported
+}

@@ -1,0 +1,123 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgidem/pgidem/db"
+)
+
+// A Beginner is a pool, a connection or a transaction.
+type Beginner interface {
+	Begin(ctx context.Context) (pgx.Tx, error)
+}
+
+// A Tx is a transaction that holds a user's writes: one that the Store began, or a savepoint in
+// one of the caller's. Either Pgx or SQL is set.
+type Tx struct {
+	Pgx pgx.Tx
+	SQL *sql.Tx
+	// Own is false for a savepoint, whose fate the caller's commit decides.
+	Own bool
+
+	Commit, Rollback func(context.Context) error
+
+	store *Store
+	send  func(context.Context, ...statement) error
+	setup []statement // to go with the first claim
+}
+
+// limitIdling has the server end a transaction whose holder has stopped, and free its locks.
+// SET takes no snapshot, so the work may still choose an isolation level.
+func limitIdling(limit time.Duration) string {
+	return fmt.Sprintf("SET LOCAL idle_in_transaction_session_timeout = %d", min(milliseconds(limit), math.MaxInt32))
+}
+
+// Begin starts a transaction on the application's pool.
+func (s *Store) Begin(ctx context.Context) (*Tx, error) {
+	tx, err := s.shared.BeginTx(ctx, pgx.TxOptions{BeginQuery: "BEGIN; " + limitIdling(s.cfg.Lease)})
+	if err != nil {
+		return nil, err
+	}
+	return s.wrap(tx), nil
+}
+
+// BeginOn starts a transaction on target, or a savepoint if target is a transaction.
+func (s *Store) BeginOn(ctx context.Context, target Beginner) (*Tx, error) {
+	if callers, ok := target.(pgx.Tx); ok {
+		return s.wrap(callers).Savepoint(ctx)
+	}
+	tx, err := target.Begin(ctx)
+	if err != nil {
+		return nil, err
+	}
+	own := s.wrap(tx)
+	own.setup = []statement{control(limitIdling(s.cfg.Lease))}
+	return own, nil
+}
+
+func (s *Store) wrap(tx pgx.Tx) *Tx {
+	return &Tx{
+		Pgx: tx, Own: true, Commit: tx.Commit, Rollback: tx.Rollback, store: s,
+		send: func(ctx context.Context, statements ...statement) error {
+			return describe(s.pipeline(ctx, tx, statements...))
+		},
+	}
+}
+
+// Savepoint starts a nested transaction. Unlike pgx's, it is released when rolled back too, so
+// that thousands in a row do not nest ever deeper.
+func (t *Tx) Savepoint(ctx context.Context) (*Tx, error) {
+	nested := &Tx{Pgx: t.Pgx, SQL: t.SQL, store: t.store, send: t.send}
+	nested.Commit = func(ctx context.Context) error { return t.exec(ctx, "RELEASE SAVEPOINT pgidem") }
+	nested.Rollback = func(ctx context.Context) error {
+		return t.exec(ctx, "ROLLBACK TO SAVEPOINT pgidem; RELEASE SAVEPOINT pgidem")
+	}
+	return nested, t.exec(ctx, "SAVEPOINT pgidem")
+}
+
+// exec runs commands unprepared, which also works in a transaction that has failed.
+func (t *Tx) exec(ctx context.Context, commands string) (err error) {
+	if t.SQL != nil {
+		_, err = t.SQL.ExecContext(ctx, commands)
+	} else {
+		_, err = t.Pgx.Exec(ctx, commands)
+	}
+	return err
+}
+
+// pinned surrounds statements with the SDK's settings, and leaves the user's as they were.
+func pinned(lockTimeout time.Duration, statements ...statement) []statement {
+	ms := strconv.FormatInt(milliseconds(lockTimeout), 10)
+	borrow := func(ctx context.Context, conn db.DBTX) error { return db.New(conn).BorrowSettings(ctx, ms) }
+	restore := func(ctx context.Context, conn db.DBTX) error { return db.New(conn).RestoreSettings(ctx) }
+	return slices.Concat([]statement{borrow}, statements, []statement{restore})
+}
+
+// Save writes the result of a leased attempt. It returns ErrNotHeld if the holder was replaced.
+func (t *Tx) Save(ctx context.Context, save *Save) error {
+	var written bool
+	return t.fenced(ctx, save.ID, saveKey(save, &written), &written)
+}
+
+// RecordStep writes a step's record. It returns ErrNotHeld if the holder was replaced.
+func (t *Tx) RecordStep(ctx context.Context, step *Step) error {
+	var written bool
+	return t.fenced(ctx, step.ID, recordStep(step, &written), &written)
+}
+
+// fenced sends a holder's write. The commit never travels with it, since it would go through
+// even if the write found no row.
+func (t *Tx) fenced(ctx context.Context, id ID, write statement, written *bool) error {
+	if err := t.send(ctx, pinned(Timeout, lockKey(id), write)...); err != nil || *written {
+		return err
+	}
+	return ErrNotHeld
+}

@@ -1,0 +1,70 @@
+package store
+
+import (
+	"context"
+	"slices"
+
+	"github.com/pgidem/pgidem/db"
+)
+
+// A claim that wins inside a transaction is followed by a savepoint, so that the work's writes
+// can be undone without it.
+var (
+	startWork = control("SAVEPOINT pgidem_work")
+	endWork   = control("RELEASE SAVEPOINT pgidem_work")
+)
+
+// Claim is Store.Claim inside the transaction.
+func (t *Tx) Claim(ctx context.Context, c *Claim) (Row, error) {
+	var inserted bool
+	err := t.send(ctx, slices.Concat(t.setup, pinned(briefWait, t.store.claimKey(c, &inserted)), []statement{startWork})...)
+	if err != nil {
+		return Row{}, err
+	}
+	if inserted {
+		return Row{Token: c.Token, State: StateRunning, Attempts: 1}, nil
+	}
+	var row Row
+	if err := t.send(ctx, append([]statement{endWork}, pinned(briefWait, readKey(c.ID, &row))...)...); err != nil {
+		return Row{}, err
+	}
+	if row.State == StateNone {
+		return Row{}, ErrBusy
+	}
+	return row, nil
+}
+
+// Resume is Store.Resume inside the transaction.
+func (t *Tx) Resume(ctx context.Context, c *Claim, seen Row) (Progress, error) {
+	var found db.ResumeKeyRow
+	err := t.send(ctx, append(pinned(briefWait, lockKeyForClaim(c.ID), t.store.resumeKey(c, seen, &found)), startWork)...)
+	if err != nil {
+		return Progress{}, err
+	}
+	return parseProgress(found)
+}
+
+// Forget is Store.Forget inside the transaction.
+func (t *Tx) Forget(ctx context.Context, h Hold) error {
+	return t.send(ctx, pinned(briefWait, lockKeyForClaim(h.ID), forgetKey(h))...)
+}
+
+// UndoWork rolls back what was written since the claim.
+func (t *Tx) UndoWork(ctx context.Context) error {
+	return t.exec(ctx, "ROLLBACK TO SAVEPOINT pgidem_work")
+}
+
+// SaveOwn writes the result of the claim that this transaction won.
+func (t *Tx) SaveOwn(ctx context.Context, save *Save) error {
+	var rows int64
+	err := t.send(ctx, endWork, func(ctx context.Context, conn db.DBTX) (err error) {
+		rows, err = db.New(conn).SaveOwnKey(ctx, db.SaveOwnKeyParams{
+			Token: save.Token, Key: save.Key, Scope: save.Scope, Result: save.Result, RetentionMs: milliseconds(save.Retention),
+		})
+		return err
+	})
+	if err == nil && rows == 0 {
+		return ErrNotHeld
+	}
+	return err
+}

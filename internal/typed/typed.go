@@ -1,0 +1,153 @@
+// Package typed runs Go functions on the engine: it fingerprints their inputs, and encodes and
+// decodes their results. Packages idem, idemsql and idemagent share it.
+package typed
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/pgidem/pgidem/internal/engine"
+	"github.com/pgidem/pgidem/internal/fingerprint"
+	"github.com/pgidem/pgidem/internal/jsonvalue"
+	"github.com/pgidem/pgidem/internal/result"
+)
+
+// Request has the fields of idem.Request, which converts to it.
+type Request struct {
+	Scope      string
+	Key        string
+	Input      any
+	Wait       time.Duration
+	Retention  time.Duration
+	AtMostOnce bool
+	Labels     map[string]string
+	Operation  string
+}
+
+// Result has the fields of idem.Result, to which it converts.
+type Result[T any] struct {
+	Value    T
+	Replayed bool
+	Unsaved  bool
+	Attempt  int
+}
+
+// NewRequest checks a call of fn, a function that returns a T, and fingerprints its input.
+func NewRequest[T, F any](namespace engine.Namespace, r Request, fn F) (engine.Request, error) {
+	function := reflect.ValueOf(fn)
+	if function.IsNil() {
+		return engine.Request{}, errors.New("pgidem: the function to run is nil")
+	}
+	if err := CheckResult[T](); err != nil {
+		return engine.Request{}, err
+	}
+	sum, err := fingerprint.Value(r.Input)
+	if err != nil {
+		return engine.Request{}, fmt.Errorf("pgidem: the input cannot be fingerprinted: %w", err)
+	}
+	if r.Operation == "" {
+		name := runtime.FuncForPC(function.Pointer()).Name()
+		r.Operation = name[strings.LastIndexByte(name, '/')+1:]
+	}
+	return engine.Request{
+		Namespace: namespace, Scope: r.Scope, Key: r.Key, Operation: r.Operation, Fingerprint: sum,
+		Wait: r.Wait, Retention: r.Retention, AtMostOnce: r.AtMostOnce, Labels: r.Labels,
+	}, nil
+}
+
+// CheckResult refuses a result type that a replay could not reproduce.
+func CheckResult[T any]() error {
+	if err := jsonvalue.Check(reflect.TypeFor[T]()); err != nil {
+		return fmt.Errorf("pgidem: the result could not be replayed: %w", err)
+	}
+	return nil
+}
+
+// A Call carries one function's result through the engine. One of its Encode methods takes what
+// the function returned, and Finish what the engine did.
+type Call[T any] struct {
+	value   T
+	encoded bool // value is what the engine was given
+}
+
+// Encode is for work outside a transaction. A FinalError is its result. So is the failure to
+// encode its value, since the work has happened and must not run again.
+func (c *Call[T]) Encode(value T, err error) ([]byte, error) {
+	if final := asFinal(err); final != nil {
+		return result.EncodeFinal(final), nil
+	}
+	return c.EncodeStep(value, err)
+}
+
+// EncodeStep is Encode for a step, which passes every error on.
+func (c *Call[T]) EncodeStep(value T, err error) ([]byte, error) {
+	if err != nil {
+		return nil, err
+	}
+	stored, err := c.encode(value)
+	if err != nil {
+		return result.EncodeFailure(err), nil
+	}
+	return stored, nil
+}
+
+// EncodeTx is for work inside a transaction. Every error undoes its writes, as does a value that
+// cannot be encoded; a FinalError is saved all the same.
+func (c *Call[T]) EncodeTx(value T, err error) ([]byte, error) {
+	if final := asFinal(err); final != nil {
+		return result.EncodeFinal(final), engine.ErrUndoWrites
+	}
+	return c.EncodeStepTx(value, err)
+}
+
+// EncodeStepTx is EncodeTx for a step, which passes every error on.
+func (c *Call[T]) EncodeStepTx(value T, err error) ([]byte, error) {
+	if err != nil {
+		return nil, err
+	}
+	stored, err := c.encode(value)
+	if err != nil {
+		return nil, fmt.Errorf("%w: the result cannot be encoded: %w", engine.ErrNotCommitted, err)
+	}
+	return stored, nil
+}
+
+func (c *Call[T]) encode(value T) ([]byte, error) {
+	stored, err := result.Encode(&value)
+	c.value, c.encoded = value, err == nil
+	return stored, err
+}
+
+// Finish returns the function's value or error, whether it ran now or earlier.
+func (c *Call[T]) Finish(ran engine.Result, err error) (Result[T], error) {
+	out := Result[T]{Replayed: ran.Replayed, Unsaved: ran.Unsaved, Attempt: ran.Attempt}
+	if err != nil {
+		return out, err
+	}
+	if c.encoded {
+		out.Value = c.value
+		return out, nil
+	}
+	encoded, final, err := result.Parse(ran.Value)
+	if final != nil {
+		return out, final
+	}
+	var value T
+	if err == nil {
+		err = jsonvalue.Unmarshal(encoded, &value)
+	}
+	if err != nil {
+		return out, fmt.Errorf("%w: %w", engine.ErrUnreadable, err)
+	}
+	out.Value = value
+	return out, nil
+}
+
+func asFinal(err error) *result.FinalError {
+	final, _ := errors.AsType[*result.FinalError](err)
+	return final
+}

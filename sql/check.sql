@@ -1,0 +1,18 @@
+-- name: CheckAccess :one
+-- Fails if a table is missing. The privileges are those that an application needs.
+SELECT
+    current_setting('transaction_read_only')::boolean AS read_only,
+    coalesce((
+        SELECT string_agg(need.privilege || ' on ' || need.relation::text, ', ')
+        FROM (
+            SELECT 'idem_keys'::regclass AS relation, unnest(ARRAY['SELECT', 'INSERT', 'UPDATE', 'DELETE']) AS privilege
+            UNION ALL
+            SELECT 'idem_leases'::regclass, unnest(ARRAY['SELECT', 'INSERT', 'UPDATE'])
+            UNION ALL
+            SELECT 'idem_key_states'::regclass, 'SELECT'
+        ) AS need
+        WHERE NOT has_table_privilege(need.relation::oid, need.privilege)
+    ), '')::text AS missing_privileges;
+
+-- name: HasCitus :one
+SELECT EXISTS (SELECT 1 FROM pg_catalog.pg_extension WHERE extname = 'citus');

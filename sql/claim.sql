@@ -1,0 +1,132 @@
+-- ON CONFLICT waits for another transaction's uncommitted row, and an open DoTx holds one for as
+-- long as its work takes. So whoever writes a key in a long transaction holds its advisory lock,
+-- and a claim that cannot get that lock inserts nothing and asks again later.
+
+-- name: ClaimKeys :many
+-- Inserts the keys that are new and reads those that are not, which writes nothing and locks no
+-- row. A claim that gets no row back met an uncommitted one, perhaps its twin in this very batch.
+WITH claim AS (
+    SELECT
+        unnest(sqlc.arg(tokens)::bigint[]) AS token,
+        unnest(sqlc.arg(keys)::text[]) AS key,
+        unnest(sqlc.arg(scopes)::text[]) AS scope,
+        unnest(sqlc.arg(fingerprints)::bytea[]) AS fingerprint,
+        unnest(sqlc.arg(operations)::text[]) AS operation,
+        unnest(sqlc.arg(labels)::text[]) AS labels,
+        unnest(sqlc.arg(at_most_once)::boolean[]) AS at_most_once,
+        unnest(sqlc.arg(retention_ms)::bigint[]) AS retention_ms
+), seen AS MATERIALIZED (
+    SELECT
+        claim.token, claim.key, claim.scope, claim.fingerprint, claim.operation, claim.labels,
+        claim.at_most_once, claim.retention_ms,
+        found.token AS found_token, found.state AS found_state, found.status AS found_status,
+        found.attempts AS found_attempts, found.at_most_once AS found_at_most_once,
+        found.fingerprint AS found_fingerprint, found.result AS found_result
+    FROM claim
+    LEFT JOIN LATERAL (
+        SELECT k.token, k.state, k.status, k.attempts, k.at_most_once, k.fingerprint, k.result
+        FROM idem_key_states k
+        WHERE k.key = claim.key AND k.scope = claim.scope
+        LIMIT 1 -- one index probe a key, whatever the statistics say
+    ) AS found ON true
+), inserted AS (
+    INSERT INTO idem_keys (
+        token, key, scope, fingerprint, operation, labels, at_most_once, retention_ms,
+        status, attempts, owner, created_at, claimed_at, updated_at, lease_until, retry_until, expires_at
+    )
+    SELECT
+        s.token, s.key, s.scope, s.fingerprint, s.operation, nullif(s.labels, '')::jsonb, s.at_most_once, s.retention_ms,
+        'running', 1, sqlc.arg(owner)::text, statement_timestamp(), statement_timestamp(), statement_timestamp(),
+        statement_timestamp() + sqlc.arg(lease_ms)::bigint * interval '1 ms',
+        statement_timestamp() + s.retention_ms * interval '1 ms',
+        statement_timestamp() + s.retention_ms * interval '1 ms'
+    FROM seen s
+    WHERE CASE WHEN s.found_token IS NULL THEN
+        pg_try_advisory_xact_lock(hashtextextended(s.key, hashtextextended(s.scope, 'idem_keys'::regclass::oid::bigint)))
+    END
+    ON CONFLICT (key, scope) DO NOTHING
+    RETURNING token, at_most_once
+)
+SELECT
+    s.token::bigint AS claim_token,
+    s.found_token::bigint AS token,
+    s.found_state::text AS state,
+    s.found_status::text AS status,
+    s.found_attempts::int AS attempts,
+    s.found_at_most_once::boolean AS at_most_once,
+    s.found_fingerprint::bytea AS fingerprint,
+    -- A large result is read on its own, which bounds a batch's reply.
+    (CASE WHEN length(s.found_result) <= sqlc.arg(max_result_bytes)::int THEN s.found_result END)::bytea AS result
+FROM seen s
+WHERE s.found_token IS NOT NULL
+UNION ALL
+SELECT i.token, i.token, 'running', 'running', 1, i.at_most_once, NULL, NULL
+FROM inserted i;
+
+-- name: ClaimKey :execrows
+-- Inserts before anything is read: at SERIALIZABLE a read would make neighbouring keys abort each other.
+INSERT INTO idem_keys (
+    token, key, scope, fingerprint, operation, labels, at_most_once, retention_ms,
+    status, attempts, owner, created_at, claimed_at, updated_at, lease_until, retry_until, expires_at
+)
+SELECT
+    sqlc.arg(token)::bigint, sqlc.arg(key)::text, sqlc.arg(scope)::text, sqlc.arg(fingerprint)::bytea,
+    sqlc.arg(operation)::text, nullif(sqlc.arg(labels)::text, '')::jsonb, sqlc.arg(at_most_once)::boolean,
+    sqlc.arg(retention_ms)::bigint,
+    'running', 1, sqlc.arg(owner)::text, statement_timestamp(), statement_timestamp(), statement_timestamp(),
+    statement_timestamp() + sqlc.arg(lease_ms)::bigint * interval '1 ms',
+    statement_timestamp() + sqlc.arg(retention_ms)::bigint * interval '1 ms',
+    statement_timestamp() + sqlc.arg(retention_ms)::bigint * interval '1 ms'
+WHERE CASE
+    WHEN nullif(current_setting('pgidem.locks', true), '')::int > 64 THEN true
+    ELSE pg_try_advisory_xact_lock(
+        hashtextextended(sqlc.arg(key)::text, hashtextextended(sqlc.arg(scope)::text, 'idem_keys'::regclass::oid::bigint))
+    )
+END
+ON CONFLICT (key, scope) DO NOTHING;
+
+-- name: LockKey :exec
+-- Takes the key's advisory lock, waiting for the transaction that holds it to end. A claim does
+-- without once its transaction has many.
+SELECT pg_advisory_xact_lock(
+    hashtextextended(sqlc.arg(key)::text, hashtextextended(sqlc.arg(scope)::text, 'idem_keys'::regclass::oid::bigint))
+)
+WHERE NOT sqlc.arg(for_claim)::boolean OR nullif(current_setting('pgidem.locks', true), '')::int <= 64;
+
+-- name: ReadKey :one
+SELECT token, state, status, attempts, at_most_once, fingerprint, result
+FROM idem_key_states
+WHERE key = sqlc.arg(key)::text AND scope = sqlc.arg(scope)::text;
+
+-- name: ResumeKey :one
+-- Takes over an open or stuck key, if nobody has since it was read. Sent twice, it knows its own token.
+UPDATE idem_keys
+SET token = sqlc.arg(token)::bigint,
+    status = 'running',
+    attempts = sqlc.arg(attempts)::int,
+    at_most_once = at_most_once OR sqlc.arg(at_most_once)::boolean,
+    owner = sqlc.arg(owner)::text,
+    claimed_at = statement_timestamp(),
+    updated_at = statement_timestamp(),
+    lease_until = statement_timestamp() + sqlc.arg(lease_ms)::bigint * interval '1 ms',
+    retry_until = greatest(retry_until, statement_timestamp() + sqlc.arg(retry_ms)::bigint * interval '1 ms')
+WHERE key = sqlc.arg(key)::text AND scope = sqlc.arg(scope)::text
+    AND (token = sqlc.arg(token)::bigint OR (token = sqlc.arg(seen_token)::bigint AND status = sqlc.arg(seen_status)::text))
+RETURNING (steps_started IS NOT NULL)::boolean AS step_started, coalesce(steps_finished, '{}')::text AS steps_finished;
+
+-- name: UndoResumeKey :exec
+-- Hands a key back as it was found. A holder whose lease had lapsed can then still save.
+UPDATE idem_keys
+SET token = sqlc.arg(seen_token)::bigint,
+    status = sqlc.arg(seen_status)::text,
+    attempts = sqlc.arg(seen_attempts)::int,
+    at_most_once = sqlc.arg(seen_at_most_once)::boolean,
+    updated_at = statement_timestamp(),
+    lease_until = claimed_at
+WHERE key = sqlc.arg(key)::text AND scope = sqlc.arg(scope)::text AND token = sqlc.arg(token)::bigint AND status = 'running';
+
+-- name: ForgetKey :exec
+-- Removes an expired key ahead of its new claim, or undoes a fresh claim. Whoever else has
+-- taken the key since has changed its token.
+DELETE FROM idem_keys
+WHERE key = sqlc.arg(key)::text AND scope = sqlc.arg(scope)::text AND token = sqlc.arg(token)::bigint;

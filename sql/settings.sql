@@ -1,0 +1,37 @@
+-- name: PinSettings :exec
+-- Precedes every statement on the SDK's own connections. A plan made while the table was empty
+-- would stay a sequential scan as it grows. The settings are local, so they pass through PgBouncer.
+SELECT
+    set_config('plan_cache_mode', 'force_generic_plan', true),
+    set_config('enable_seqscan', 'off', true),
+    set_config('jit', 'off', true),
+    set_config('lock_timeout', sqlc.arg(lock_timeout_ms)::text, true);
+
+-- name: BorrowSettings :exec
+-- PinSettings for a user's transaction: it first stashes what RestoreSettings puts back. It also
+-- counts the transaction's claims, which stop taking advisory locks before they fill the lock table.
+SELECT
+    set_config('plan_cache_mode', 'force_generic_plan', true),
+    set_config('enable_seqscan', 'off', true),
+    set_config('jit', 'off', true),
+    set_config('lock_timeout', sqlc.arg(lock_timeout_ms)::text, true)
+FROM (
+    SELECT
+        set_config('pgidem.settings', concat_ws(',',
+            current_setting('plan_cache_mode'),
+            current_setting('enable_seqscan'),
+            current_setting('jit'),
+            current_setting('lock_timeout')
+        ), true),
+        set_config('pgidem.locks', (
+            coalesce(nullif(current_setting('pgidem.locks', true), ''), '0')::int + 1
+        )::text, true)
+    OFFSET 0 -- keeps the subquery whole, so that it runs first
+) AS stash;
+
+-- name: RestoreSettings :exec
+SELECT
+    set_config('plan_cache_mode', split_part(current_setting('pgidem.settings'), ',', 1), true),
+    set_config('enable_seqscan', split_part(current_setting('pgidem.settings'), ',', 2), true),
+    set_config('jit', split_part(current_setting('pgidem.settings'), ',', 3), true),
+    set_config('lock_timeout', split_part(current_setting('pgidem.settings'), ',', 4), true);
