@@ -1,0 +1,157 @@
+package fingerprint
+
+import (
+	"bytes"
+	"cmp"
+	"maps"
+	"mime"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// maxJSONDepth bounds the time that a body can cost: sorting members copies each byte once for
+// every object around it.
+const maxJSONDepth = 100
+
+// Request returns the fingerprint of a request's method, path, query, content type, content
+// encoding and body. It changes neither r nor body, and does not read r.Body.
+//
+// It ignores only what clients change between tries: the order of JSON members and of differently
+// named query and form fields, JSON white space and escapes, the spelling of percent-encoding, the
+// multipart boundary, and the content type's letter case and charset=utf-8.
+//
+// A body or query that does not parse, or is too intricate to parse cheaply, counts byte for byte.
+func Request(r *http.Request, body []byte) []byte {
+	d := newDigest(kindRequest)
+	d.text(cmp.Or(r.Method, http.MethodGet))
+	d.list(pathSegments(r))
+	if query, ok := formSum(r.URL.RawQuery); ok {
+		d.bytes(query)
+	} else {
+		d.bytes(Bytes([]byte(r.URL.RawQuery)))
+	}
+
+	encodings, types := r.Header.Values("Content-Encoding"), r.Header.Values("Content-Type")
+	d.list(encodings)
+	mediaType, params, ok := parseContentType(types)
+	if !ok {
+		d.text(kindBytes)
+		d.list(types)
+		d.bytes(Bytes(body))
+		return d.fingerprint()
+	}
+
+	var content []byte
+	parsed := false
+	if !slices.ContainsFunc(encodings, transforms) {
+		content, parsed = bodySum(mediaType, params, body)
+	}
+	if !parsed {
+		content = Bytes(body)
+	} else if strings.HasPrefix(mediaType, "multipart/") {
+		delete(params, "boundary")
+	}
+	d.text(kindMediaType)
+	d.text(mediaType)
+	d.count(len(params))
+	for _, name := range slices.Sorted(maps.Keys(params)) {
+		d.text(name)
+		d.text(params[name])
+	}
+	d.bytes(content)
+	return d.fingerprint()
+}
+
+// pathSegments decodes each segment on its own, because routers tell /a%2Fb from /a/b.
+func pathSegments(r *http.Request) []string {
+	// After http.StripPrefix, r.URL is the same for /live/charges and /test/charges.
+	u, err := url.ParseRequestURI(r.RequestURI)
+	if err != nil {
+		u = r.URL
+	}
+	if path, err := url.PathUnescape(u.RawPath); err != nil || path != u.Path || path == "" {
+		return strings.Split(cmp.Or(u.Path, "/"), "/")
+	}
+	segments := strings.Split(u.RawPath, "/")
+	for i, segment := range segments {
+		segments[i], _ = url.PathUnescape(segment) // cannot fail: the whole path did not
+	}
+	return segments
+}
+
+func parseContentType(values []string) (mediaType string, params map[string]string, ok bool) {
+	if len(values) != 1 {
+		return "", nil, false
+	}
+	mediaType, params, err := mime.ParseMediaType(values[0])
+	if err != nil {
+		return "", nil, false
+	}
+	if charset := strings.ToLower(params["charset"]); charset == "utf-8" {
+		delete(params, "charset")
+	} else if charset != "" {
+		params["charset"] = charset
+	}
+	return mediaType, params, true
+}
+
+func transforms(encoding string) bool {
+	return encoding != "" && !strings.EqualFold(encoding, "identity")
+}
+
+// bodySum hashes what a body means, if it parses as its declared type.
+func bodySum(mediaType string, params map[string]string, body []byte) (sum []byte, ok bool) {
+	switch {
+	case strings.HasPrefix(mediaType, "multipart/"):
+		return multipartSum(body, params["boundary"], mediaType == "multipart/form-data")
+	case mediaType == "application/x-www-form-urlencoded" && !looksLikeDocument(body):
+		return formSum(string(body))
+	case mediaType == "application/json", strings.HasSuffix(mediaType, "+json"):
+		// In another charset, an escape and the UTF-8 bytes for it are different texts.
+		if params["charset"] == "" {
+			return jsonSum(body)
+		}
+	}
+	return nil, false
+}
+
+// looksLikeDocument spots JSON and XML that curl -d has labelled as a form. Handlers decode them
+// regardless, and there "+1" is not " 1".
+func looksLikeDocument(body []byte) bool {
+	body = bytes.TrimLeft(body, " \t\r\n\ufeff")
+	return len(body) > 0 && strings.IndexByte(`{["<`, body[0]) >= 0
+}
+
+// jsonSum does not skip a byte order mark: most handlers refuse one, so it changes the outcome.
+func jsonSum(body []byte) (sum []byte, ok bool) {
+	if tooDeep(body) {
+		return nil, false
+	}
+	canonical, err := canonicalJSON(bytes.Clone(body))
+	if err != nil {
+		return nil, false
+	}
+	d := newDigest(kindJSON)
+	d.bytes(canonical)
+	return d.fingerprint(), true
+}
+
+// tooDeep reports whether JSON nests more than maxJSONDepth objects.
+func tooDeep(json []byte) bool {
+	depth, quoted := 0, false
+	for i := 0; i < len(json) && depth <= maxJSONDepth; i++ {
+		switch c := json[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case c == '{' && !quoted:
+			depth++
+		case c == '}' && !quoted:
+			depth--
+		}
+	}
+	return depth > maxJSONDepth
+}
