@@ -1,0 +1,43 @@
+package provider
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+)
+
+// A Client plays the part of the provider's SDK.
+type Client struct {
+	URL string // see [Server.URL]
+}
+
+// Charge takes cents from the customer. A repeated key returns its first charge and takes nothing.
+// An empty key always charges.
+func (c Client) Charge(ctx context.Context, key, customer string, cents int64) (Charge, error) {
+	body, err := json.Marshal(Charge{Customer: customer, Cents: cents})
+	if err != nil {
+		return Charge{}, err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.URL+"/charges", bytes.NewReader(body))
+	if err != nil {
+		return Charge{}, err
+	}
+	if key != "" {
+		request.Header.Set("Idempotency-Key", key)
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return Charge{}, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		reason, _ := io.ReadAll(response.Body)
+		return Charge{}, fmt.Errorf("the provider refused the charge: %s", bytes.TrimSpace(reason))
+	}
+	var charge Charge
+	err = json.NewDecoder(response.Body).Decode(&charge)
+	return charge, err
+}
