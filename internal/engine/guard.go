@@ -78,7 +78,7 @@ func (t *guardedTx) QueryRow(ctx context.Context, sql string, args ...any) pgx.R
 
 func (t *guardedTx) SendBatch(ctx context.Context, batch *pgx.Batch) pgx.BatchResults {
 	if err := t.work.acquire(); err != nil {
-		return refusedBatch{err}
+		return pgx.FailedBatchResults(batch, err)
 	}
 	return guardedBatch{t.inner.SendBatch(ctx, batch), sync.OnceFunc(t.work.release)}
 }
@@ -145,10 +145,3 @@ func (refusedRows) Next() bool                                   { return false 
 func (refusedRows) Close()                                       {}
 func (refusedRows) CommandTag() pgconn.CommandTag                { return pgconn.CommandTag{} }
 func (refusedRows) FieldDescriptions() []pgconn.FieldDescription { return nil }
-
-type refusedBatch struct{ err error }
-
-func (b refusedBatch) Exec() (pgconn.CommandTag, error) { return pgconn.CommandTag{}, b.err }
-func (b refusedBatch) Query() (pgx.Rows, error)         { return refusedRows{err: b.err}, b.err }
-func (b refusedBatch) QueryRow() pgx.Row                { return refusedRows{err: b.err} }
-func (b refusedBatch) Close() error                     { return b.err }
