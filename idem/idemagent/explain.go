@@ -1,0 +1,105 @@
+package idemagent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/pgidem/pgidem/idem"
+	"github.com/pgidem/pgidem/internal/engine"
+)
+
+// A refusal speaks for "this call" only: an earlier one may have had an effect.
+const (
+	adviceNotConfirmed = "This call did not run: the user has not confirmed it, or the confirmation has expired or was withdrawn. " +
+		"Do not call again until the user confirms. If an earlier call failed or timed out, find out whether it took effect before you ask."
+	adviceMismatch = "This call did not run: the user confirmed a different action or different arguments. " +
+		"Call again with exactly what the user confirmed. Anything else needs a new confirmation."
+	adviceInProgress = "This call did not run, because an earlier call for the same confirmation is still in progress. " +
+		"Wait a few seconds, then call again with the same arguments to get its result. Do not ask for a new confirmation."
+	adviceTryLater = "This call had no effect, because of a temporary problem. " +
+		"Wait a few seconds, then call again with the same arguments. Do not ask for a new confirmation."
+	adviceUnusable = "This call did not run: its arguments cannot be processed. Do not repeat it unchanged."
+	adviceFailed   = "This call started but did not finish, so the action may or may not have taken effect. " +
+		"Call again with the same arguments to finish it, and do not ask for a new confirmation. " +
+		"If it keeps failing, stop and tell the user that the outcome is unknown."
+	adviceInDoubt = "The action was started, and it is not known whether it took effect. " +
+		"Do not call again, and do not ask for a new confirmation. Tell the user that support has to check it."
+	adviceUnreadable = "The action has probably been carried out, but its result cannot be read. " +
+		"Do not call again, and do not ask for a new confirmation. Tell the user that support has to check it."
+	adviceAlreadyDone = "The action has already run, so it is too late to withdraw it. Tell the user."
+	adviceFinal       = "The action ran and failed for good: %q. Do not call again: the answer would be the same. Tell the user."
+	adviceUnknown     = "Something went wrong, and it is not known whether the action took effect. Do not call again. Tell the user."
+)
+
+// Explain words an error of a [Tool] for the model: whether the call ran, and what to do next.
+// It takes for granted that the model's next call will be made under the same intent.
+//
+// It never quotes the error, which may hold internals, apart from the code and message of an
+// [idem.FinalError]. The wording may change between versions. Explain(nil) is empty.
+func Explain(err error) string {
+	if err == nil {
+		return ""
+	}
+	if call, ok := errors.AsType[*callError](err); ok {
+		return call.advice
+	}
+	if final, ok := errors.AsType[*idem.FinalError](err); ok {
+		return fmt.Sprintf(adviceFinal, final.Error())
+	}
+	switch {
+	case errors.Is(err, idem.ErrInDoubt):
+		return adviceInDoubt
+	case errors.Is(err, idem.ErrLeaseLost):
+		return adviceFailed
+	case errors.Is(err, idem.ErrUnreadable):
+		return adviceUnreadable
+	case errors.Is(err, ErrAlreadyDone):
+		return adviceAlreadyDone
+	case errors.Is(err, ErrNotConfirmed), errors.Is(err, idem.ErrInvalidKey):
+		return adviceNotConfirmed
+	case errors.Is(err, idem.ErrMismatch):
+		return adviceMismatch
+	case errors.Is(err, idem.ErrInProgress):
+		return adviceInProgress
+	case errors.Is(err, idem.ErrUnavailable):
+		return adviceTryLater
+	default:
+		return adviceUnknown
+	}
+}
+
+// A callError carries what only Call knows about an error.
+type callError struct {
+	err    error
+	advice string
+}
+
+func (e *callError) Error() string { return e.err.Error() }
+func (e *callError) Unwrap() error { return e.err }
+
+// beforeWork translates the error of a call whose function did not run.
+func beforeWork(err error) error {
+	switch {
+	case errors.Is(err, engine.ErrNotReserved):
+		return ErrNotConfirmed
+	case errors.Is(err, idem.ErrInProgress):
+		return err
+	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+		return &callError{err, adviceTryLater}
+	default:
+		return err
+	}
+}
+
+// afterWork translates the error of a call whose function ran, perhaps with no effect.
+func afterWork(err error, harmless bool) error {
+	switch {
+	case errors.Is(err, idem.ErrInDoubt):
+		return &callError{err, adviceInDoubt}
+	case harmless:
+		return &callError{err, adviceTryLater}
+	default:
+		return &callError{err, adviceFailed}
+	}
+}
