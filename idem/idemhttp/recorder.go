@@ -1,0 +1,161 @@
+package idemhttp
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"net/http"
+	"slices"
+
+	"github.com/pgidem/pgidem/internal/engine"
+	"github.com/pgidem/pgidem/internal/response"
+)
+
+// A recorder is the handler's ResponseWriter. It holds the response back until it is saved,
+// unless the handler flushes or passes the limit: then it streams.
+type recorder struct {
+	client  http.ResponseWriter
+	attempt *engine.Attempt
+	keyed   bool
+	limit   int64
+
+	header http.Header // the handler's own, so that a response that does not count leaves no trace
+	// resp.Body holds every byte that is yet to be sent or saved.
+	resp      response.Response
+	streaming bool
+}
+
+func (rec *recorder) Header() http.Header { return rec.header }
+
+func (rec *recorder) WriteHeader(status int) {
+	if rec.resp.Status != 0 {
+		return
+	}
+	if status < 100 || status > 999 {
+		panic(fmt.Sprintf("invalid WriteHeader code %v", status)) // as net/http would, but before it is saved
+	}
+	if status < 200 && status != http.StatusSwitchingProtocols {
+		return // sending a hint would rule out WithTx
+	}
+	rec.resp.Status = status
+	noteChanges(&rec.resp, rec.client.Header(), rec.header)
+}
+
+func (rec *recorder) Write(p []byte) (int, error) {
+	rec.WriteHeader(http.StatusOK)
+	if status := rec.resp.Status; len(p) > 0 && (status == http.StatusNoContent || status == http.StatusNotModified) {
+		return 0, http.ErrBodyNotAllowed
+	}
+	if int64(len(rec.resp.Body))+int64(len(p)) > rec.limit {
+		rec.resp.TooLarge = true
+		rec.stream()
+	}
+
+	if rec.streaming && (rec.resp.TooLarge || !rec.keyed) {
+		rec.resp.Body = nil
+	} else {
+		if body := rec.resp.Body; len(p) > cap(body)-len(body) {
+			rec.resp.Body = slices.Grow(body, max(len(p), len(body))) // append's gentler growth copies a large body five times
+		}
+		rec.resp.Body = append(rec.resp.Body, p...)
+	}
+	if rec.streaming {
+		if n, err := rec.client.Write(p); rec.report(err) != nil {
+			return n, err
+		}
+	}
+	return len(p), nil
+}
+
+func (rec *recorder) Flush() { _ = rec.FlushError() }
+
+// FlushError does nothing while a transaction waits for the response.
+func (rec *recorder) FlushError() error {
+	rec.WriteHeader(http.StatusOK)
+	if !rec.stream() {
+		return nil
+	}
+	return rec.report(http.NewResponseController(rec.client).Flush())
+}
+
+// report hides the client's failures from a handler whose whole response a retry will want.
+func (rec *recorder) report(err error) error {
+	if rec.keyed {
+		return nil
+	}
+	return err
+}
+
+// stream sends what has been held back, and reports whether bytes may leave.
+func (rec *recorder) stream() bool {
+	if !rec.streaming && rec.attempt.ForbidTx() {
+		rec.streaming = true
+		sendHead(rec.client, &rec.resp)
+		sendBody(rec.client, rec.resp.Body)
+	}
+	return rec.streaming
+}
+
+// Hijack is for requests without a key: what is written to a bare connection cannot be replayed.
+func (rec *recorder) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	if rec.keyed || !rec.attempt.ForbidTx() {
+		return nil, nil, fmt.Errorf("idemhttp: a request with a key or a transaction cannot be hijacked: %w", http.ErrNotSupported)
+	}
+	if rec.resp.Status != 0 {
+		rec.stream()
+	}
+	conn, buffers, err := http.NewResponseController(rec.client).Hijack()
+	rec.streaming = rec.streaming || err == nil
+	return conn, buffers, err
+}
+
+// Unwrap lets [http.ResponseController] set deadlines.
+func (rec *recorder) Unwrap() http.ResponseWriter { return rec.client }
+
+// finish completes the response of a handler that has returned.
+func (rec *recorder) finish() {
+	rec.WriteHeader(http.StatusOK)
+	rec.resp.Trailer = trailerOf(rec.header)
+}
+
+// stored returns what is saved of the finished response.
+func (rec *recorder) stored() []byte {
+	resp := rec.resp
+	resp.Header, resp.Trailer = replayable(resp.Header), replayable(resp.Trailer)
+	if resp.TooLarge {
+		resp.Body = nil
+	}
+	return response.Encode(resp)
+}
+
+// deliver sends what is left of the finished response.
+func (rec *recorder) deliver() {
+	if !rec.streaming {
+		sendHead(rec.client, &rec.resp)
+		sendBody(rec.client, rec.resp.Body)
+	}
+	sendTrailer(rec.client, rec.resp.Trailer)
+}
+
+func sendHead(w http.ResponseWriter, resp *response.Response) {
+	applyChanges(resp, w.Header())
+	if len(resp.Trailer) > 0 {
+		w.Header()["Trailer"] = slices.Sorted(maps.Keys(resp.Trailer))
+	}
+	w.WriteHeader(resp.Status)
+}
+
+func sendBody(w io.Writer, body []byte) {
+	if len(body) > 0 {
+		_, _ = w.Write(body) // it fails only if the caller has left
+	}
+}
+
+func sendTrailer(w http.ResponseWriter, trailer http.Header) {
+	for name, values := range trailer {
+		delete(w.Header(), name)
+		w.Header()[http.TrailerPrefix+name] = values
+	}
+}
