@@ -75,3 +75,5 @@ require (
 	golang.org/x/tools v0.51.0 // indirect
 	pgregory.net/rapid v1.3.0 // indirect
 )
+
+tool github.com/fergusstrange/embedded-postgres/v2/cmd/embedded-postgres

@@ -1,7 +1,7 @@
 version: "2"
 sql:
   - engine: postgresql
-    schema: migrations
+    schema: [migrations, sql/migrate.sql]
     queries: sql
     gen:
       go:

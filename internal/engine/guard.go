@@ -13,14 +13,16 @@ var errTxIsManaged = errors.New("pgidem: this transaction commits with the resul
 
 // A guardedTx is the pgx.Tx that the work sees. It refuses to end the transaction or to be used
 // after the attempt, and tells the heartbeat when the connection is in use.
+//
+// The types in this file embed pgx's interfaces, which gain methods in minor releases.
 type guardedTx struct {
-	inner     pgx.Tx
+	pgx.Tx
 	work      *workTx
 	savepoint bool // the work's own, which it may end
 }
 
-func (t *guardedTx) Commit(ctx context.Context) error   { return t.end(ctx, t.inner.Commit) }
-func (t *guardedTx) Rollback(ctx context.Context) error { return t.end(ctx, t.inner.Rollback) }
+func (t *guardedTx) Commit(ctx context.Context) error   { return t.end(ctx, t.Tx.Commit) }
+func (t *guardedTx) Rollback(ctx context.Context) error { return t.end(ctx, t.Tx.Rollback) }
 
 func (t *guardedTx) end(ctx context.Context, end func(context.Context) error) error {
 	if !t.savepoint {
@@ -38,30 +40,30 @@ func guarded[T any](w *workTx, call func() (T, error)) (value T, err error) {
 }
 
 func (t *guardedTx) Begin(ctx context.Context) (pgx.Tx, error) {
-	nested, err := guarded(t.work, func() (pgx.Tx, error) { return t.inner.Begin(ctx) })
+	nested, err := guarded(t.work, func() (pgx.Tx, error) { return t.Tx.Begin(ctx) })
 	if err != nil {
 		return nil, err
 	}
-	return &guardedTx{inner: nested, work: t.work, savepoint: true}, nil
+	return &guardedTx{Tx: nested, work: t.work, savepoint: true}, nil
 }
 
 func (t *guardedTx) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
-	return guarded(t.work, func() (pgconn.CommandTag, error) { return t.inner.Exec(ctx, sql, args...) })
+	return guarded(t.work, func() (pgconn.CommandTag, error) { return t.Tx.Exec(ctx, sql, args...) })
 }
 
 func (t *guardedTx) CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, rows pgx.CopyFromSource) (int64, error) {
-	return guarded(t.work, func() (int64, error) { return t.inner.CopyFrom(ctx, table, columns, rows) })
+	return guarded(t.work, func() (int64, error) { return t.Tx.CopyFrom(ctx, table, columns, rows) })
 }
 
 func (t *guardedTx) Prepare(ctx context.Context, name, sql string) (*pgconn.StatementDescription, error) {
-	return guarded(t.work, func() (*pgconn.StatementDescription, error) { return t.inner.Prepare(ctx, name, sql) })
+	return guarded(t.work, func() (*pgconn.StatementDescription, error) { return t.Tx.Prepare(ctx, name, sql) })
 }
 
 func (t *guardedTx) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
 	if err := t.work.acquire(); err != nil {
 		return refusedRows{err: err}, err
 	}
-	rows, err := t.inner.Query(ctx, sql, args...)
+	rows, err := t.Tx.Query(ctx, sql, args...)
 	if err != nil {
 		t.work.release()
 		return rows, err
@@ -73,26 +75,35 @@ func (t *guardedTx) QueryRow(ctx context.Context, sql string, args ...any) pgx.R
 	if err := t.work.acquire(); err != nil {
 		return refusedRows{err: err}
 	}
-	return guardedRow{t.inner.QueryRow(ctx, sql, args...), sync.OnceFunc(t.work.release)}
+	return guardedRow{t.Tx.QueryRow(ctx, sql, args...), sync.OnceFunc(t.work.release)}
 }
 
 func (t *guardedTx) SendBatch(ctx context.Context, batch *pgx.Batch) pgx.BatchResults {
 	if err := t.work.acquire(); err != nil {
 		return pgx.FailedBatchResults(batch, err)
 	}
-	return guardedBatch{t.inner.SendBatch(ctx, batch), sync.OnceFunc(t.work.release)}
+	return guardedBatch{t.Tx.SendBatch(ctx, batch), sync.OnceFunc(t.work.release)}
 }
 
 // Conn and LargeObjects give out the connection for good, so the heartbeat must leave it alone.
 
 func (t *guardedTx) Conn() *pgx.Conn {
 	_ = t.work.acquire()
-	return t.inner.Conn()
+	return t.Tx.Conn()
 }
 
 func (t *guardedTx) LargeObjects() pgx.LargeObjects {
 	_ = t.work.acquire()
-	return t.inner.LargeObjects()
+	return t.Tx.LargeObjects()
+}
+
+// txStatus is the server's last word on tx. Unlike a call of Conn, it keeps the heartbeat of a
+// transaction that encloses tx going.
+func txStatus(tx pgx.Tx) byte {
+	if enclosing, ok := tx.(*guardedTx); ok {
+		return txStatus(enclosing.Tx)
+	}
+	return tx.Conn().PgConn().TxStatus()
 }
 
 type guardedRows struct {

@@ -89,8 +89,8 @@ func (e *Engine) newClaim(r *Request) (*store.Claim, error) {
 	return claim, nil
 }
 
-// NewToken returns a random token, which is never zero.
-func NewToken() int64 { return rand.Int64() | 1 } //nolint:gosec // tokens must differ, and need not be secret
+// NewToken returns a random token, which is never zero. Tokens must differ, and need not be secret.
+func NewToken() int64 { return rand.Int64() | 1 }
 
 func (r *Request) check() error {
 	if err := r.checkTexts(); err != nil {

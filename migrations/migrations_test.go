@@ -1,0 +1,191 @@
+package migrations_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/pgidem/pgidem/idem"
+	"github.com/pgidem/pgidem/internal/faultproxy"
+	"github.com/pgidem/pgidem/internal/testclient"
+	"github.com/pgidem/pgidem/internal/testdb"
+	"github.com/pgidem/pgidem/migrations"
+)
+
+func TestMain(m *testing.M) { testdb.Main(m) }
+
+// oddSchema needs quoting in a name, in a literal and in a search_path.
+const oddSchema = `Pay, "it's" $1`
+
+func emptyDatabase(t *testing.T) (string, *pgxpool.Pool) {
+	t.Helper()
+	t.Parallel()
+	url := testdb.EmptyURL(t)
+	return url, testdb.Connect(t, url)
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantError(t *testing.T, err error, text string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), text) {
+		t.Fatalf("got %v, want an error with %q", err, text)
+	}
+}
+
+func wantPending(t *testing.T, url string, opts migrations.Options, want bool) {
+	t.Helper()
+	state, err := migrations.Status(t.Context(), url, opts)
+	if err != nil || state.Pending() != want {
+		t.Fatalf("Status = %+v, %v; want pending %v", state, err, want)
+	}
+}
+
+// wantUsable runs a key through the schema.
+func wantUsable(t *testing.T, pool *pgxpool.Pool, schema string) {
+	t.Helper()
+	client := testclient.New(t, pool, idem.Config{Schema: schema})
+	must(t, client.Check(t.Context()))
+	for _, wantReplayed := range []bool{false, true} {
+		result, err := idem.Do(t.Context(), client, idem.Request{Key: "k"}, func(context.Context) (int, error) { return 7, nil })
+		if err != nil || result.Value != 7 || result.Replayed != wantReplayed {
+			t.Fatalf("Do = %+v, %v", result, err)
+		}
+	}
+}
+
+func TestRacingMigratorsCreateTheSchemaOnce(t *testing.T) {
+	url, pool := emptyDatabase(t)
+	opts := migrations.Options{Schema: oddSchema}
+	wantPending(t, url, opts, true)
+	var pods errgroup.Group
+	for range 8 {
+		pods.Go(func() error { return migrations.Up(t.Context(), url, opts) })
+	}
+	must(t, pods.Wait())
+	wantPending(t, url, opts, false)
+	wantUsable(t, pool, oddSchema)
+	if n := testdb.Value[int](t, pool, "SELECT count(*) FROM pg_tables WHERE schemaname = 'public'"); n != 0 {
+		t.Errorf("%d tables landed in public", n)
+	}
+}
+
+func TestTheApplicationsOwnVersionIsLeftAlone(t *testing.T) {
+	url, pool := emptyDatabase(t)
+	testdb.Exec(t, pool, "CREATE TABLE schema_migrations AS SELECT 42 AS version, false AS dirty")
+	for _, step := range []func(context.Context, string, migrations.Options) error{migrations.Up, migrations.Down, migrations.Down} {
+		must(t, step(t.Context(), url, migrations.Options{}))
+		if version := testdb.Value[int](t, pool, "SELECT version FROM schema_migrations"); version != 42 {
+			t.Fatalf("the application's version is %d", version)
+		}
+	}
+	wantPending(t, url, migrations.Options{}, true)
+	must(t, migrations.Up(t.Context(), url, migrations.Options{}))
+	wantUsable(t, pool, "")
+}
+
+func TestAMigratorCutOffMidwayLeavesNothingBehind(t *testing.T) {
+	url, pool := emptyDatabase(t)
+	proxy, through := faultproxy.ForURL(t, url)
+	cut := proxy.DropReplyTo("CREATE TABLE idem_keys")
+	if err := migrations.Up(t.Context(), through, migrations.Options{}); err == nil {
+		t.Fatal("Up succeeded without its connection")
+	}
+	<-cut
+	must(t, migrations.Up(t.Context(), url, migrations.Options{}))
+	wantUsable(t, pool, "")
+}
+
+func TestANewerSchemaIsLeftAsItIs(t *testing.T) {
+	url, pool := emptyDatabase(t)
+	must(t, migrations.Up(t.Context(), url, migrations.Options{}))
+	testdb.Exec(t, pool, "UPDATE idem_schema_migrations SET version = 99")
+	must(t, migrations.Up(t.Context(), url, migrations.Options{}))
+	wantError(t, migrations.Down(t.Context(), url, migrations.Options{}), "version 99")
+	wantUsable(t, pool, "")
+}
+
+func TestADirtyVersionNamesTheCommandThatMendsIt(t *testing.T) {
+	url, pool := emptyDatabase(t)
+	must(t, migrations.Force(t.Context(), url, 1, migrations.Options{}))
+	testdb.Exec(t, pool, "UPDATE idem_schema_migrations SET dirty = true")
+	wantPending(t, url, migrations.Options{}, true)
+	wantError(t, migrations.Up(t.Context(), url, migrations.Options{}), "idemctl migrate force 0")
+	must(t, migrations.Force(t.Context(), url, 0, migrations.Options{}))
+	must(t, migrations.Up(t.Context(), url, migrations.Options{}))
+	wantUsable(t, pool, "")
+}
+
+func TestTablesFromAnotherToolAreAdoptedByForce(t *testing.T) {
+	url, pool := emptyDatabase(t)
+	file, err := migrations.FS.ReadFile("000001_keys.up.sql")
+	must(t, err)
+	testdb.Exec(t, pool, string(file))
+	wantUsable(t, pool, "")
+	wantError(t, migrations.Up(t.Context(), url, migrations.Options{}), "idemctl migrate force 1")
+	must(t, migrations.Force(t.Context(), url, 1, migrations.Options{}))
+	wantPending(t, url, migrations.Options{}, false)
+}
+
+func TestTheScriptDoesWhatUpDoes(t *testing.T) {
+	url, pool := emptyDatabase(t)
+	for _, schema := range []string{"", oddSchema} {
+		opts := migrations.Options{Schema: schema}
+		script, err := migrations.SQL(opts)
+		must(t, err)
+		testdb.Exec(t, pool, script)
+		wantPending(t, url, opts, false)
+		must(t, migrations.Up(t.Context(), url, opts))
+		wantUsable(t, pool, schema)
+	}
+}
+
+func TestALockedTableEndsInATimeoutAndNoChange(t *testing.T) {
+	url, pool := emptyDatabase(t)
+	must(t, migrations.Up(t.Context(), url, migrations.Options{}))
+	tx, err := pool.Begin(t.Context())
+	must(t, err)
+	_, err = tx.Exec(t.Context(), "SELECT FROM idem_keys")
+	must(t, err)
+	err = migrations.Down(t.Context(), url, migrations.Options{LockTimeout: 50 * time.Millisecond})
+	must(t, tx.Rollback(t.Context()))
+	wantError(t, err, "raise the lock timeout")
+	wantPending(t, url, migrations.Options{}, false)
+	wantUsable(t, pool, "")
+}
+
+func TestBadInputIsNamedWithoutThePassword(t *testing.T) {
+	t.Parallel()
+	closed, err := faultproxy.Start("")
+	must(t, err)
+	closed.Close()
+	reachless := "postgres://app:hunter2@" + closed.Addr() + "/shop"
+	for _, c := range []struct {
+		url  string
+		opts migrations.Options
+		want string
+	}{
+		{url: reachless, want: "check that Postgres is running"},
+		{url: "postgres://app:hunter2%zz@127.0.0.1:port/shop", want: "malformed"},
+		{url: "password=hunter2 port=none", want: "malformed"},
+		{url: reachless, opts: migrations.Options{Schema: strings.Repeat("s", 64)}, want: "allows 63"},
+		{url: reachless, opts: migrations.Options{Schema: "a\x00b"}, want: "control characters"},
+		{url: reachless, opts: migrations.Options{LockTimeout: -1}, want: "must not be negative"},
+	} {
+		err := migrations.Up(t.Context(), c.url, c.opts)
+		wantError(t, err, c.want)
+		if strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("the password is in %q", err)
+		}
+	}
+	wantError(t, migrations.Force(t.Context(), reachless, 99, migrations.Options{}), "no version 99")
+}
