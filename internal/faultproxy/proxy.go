@@ -1,0 +1,142 @@
+// Package faultproxy is a TCP proxy on loopback that cuts, delays and loses traffic on request.
+package faultproxy
+
+import (
+	"bytes"
+	"net"
+	"net/url"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+)
+
+// A Proxy is safe for concurrent use.
+type Proxy struct {
+	listener net.Listener
+	target   string
+	running  sync.WaitGroup
+
+	mu    sync.Mutex // guards the fields below
+	links map[*link]bool
+	down  bool
+	delay time.Duration
+	traps []*trap
+}
+
+// A trap springs on the first write of a client's that holds its marker.
+type trap struct {
+	marker  []byte
+	deliver bool
+	sprung  chan struct{}
+}
+
+// Start returns a proxy to target, a host and port.
+func Start(target string) (*Proxy, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	p := &Proxy{listener: listener, target: target, links: map[*link]bool{}}
+	p.running.Go(func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			p.running.Go(func() { p.serve(client) })
+		}
+	})
+	return p, nil
+}
+
+// ForURL returns a proxy to the host of rawURL, and the same URL through that proxy. The proxy
+// closes when the test ends.
+func ForURL(t testing.TB, rawURL string) (*Proxy, string) {
+	t.Helper()
+	through, err := url.Parse(rawURL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	p, err := Start(through.Host)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(p.Close)
+	through.Host = p.Addr()
+	if query := through.Query(); through.Scheme == "postgres" || through.Scheme == "postgresql" {
+		query.Set("sslmode", "disable") // markers must be readable
+		through.RawQuery = query.Encode()
+	}
+	return p, through.String()
+}
+
+// Addr returns the host and port that the proxy listens on.
+func (p *Proxy) Addr() string { return p.listener.Addr().String() }
+
+// Close stops the proxy.
+func (p *Proxy) Close() {
+	_ = p.listener.Close()
+	p.SetDown(true)
+	p.running.Wait()
+}
+
+// Cut drops the connections that are open.
+func (p *Proxy) Cut() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for l := range p.links {
+		l.close()
+	}
+}
+
+// SetDown drops every connection, open or new, until it is called with false.
+func (p *Proxy) SetDown(down bool) {
+	p.mu.Lock()
+	p.down = down
+	p.mu.Unlock()
+	if down {
+		p.Cut()
+	}
+}
+
+// SetDelay holds all bytes for so long, in each direction.
+func (p *Proxy) SetDelay(oneWay time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.delay = oneWay
+}
+
+// DropReplyTo delivers the next write of a client's that holds marker, and cuts its connection
+// when the reply comes. The channel closes then.
+func (p *Proxy) DropReplyTo(marker string) <-chan struct{} { return p.setTrap(marker, true) }
+
+// DropRequest cuts the connection of the next write that holds marker, and does not deliver it.
+func (p *Proxy) DropRequest(marker string) <-chan struct{} { return p.setTrap(marker, false) }
+
+func (p *Proxy) setTrap(marker string, deliver bool) <-chan struct{} {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	t := &trap{marker: []byte(marker), deliver: deliver, sprung: make(chan struct{})}
+	p.traps = append(p.traps, t)
+	return t.sprung
+}
+
+// takeTrap removes and returns the trap that data springs, or nil.
+func (p *Proxy) takeTrap(data []byte) *trap {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	i := slices.IndexFunc(p.traps, func(t *trap) bool { return bytes.Contains(data, t.marker) })
+	if i < 0 {
+		return nil
+	}
+	t := p.traps[i]
+	p.traps = slices.Delete(p.traps, i, i+1)
+	return t
+}
+
+func (p *Proxy) currentDelay() time.Duration {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.delay
+}

@@ -1,0 +1,30 @@
+// Package testclient makes an idem.Client for a test.
+package testclient
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/pgidem/pgidem/idem"
+)
+
+// New returns a client that logs nothing unless cfg says so, and is closed when the test ends.
+func New(t testing.TB, pool *pgxpool.Pool, cfg idem.Config) *idem.Client {
+	t.Helper()
+	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
+	client, err := idem.New(pool, cfg)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+		defer cancel()
+		_ = client.Close(ctx) // tests of faults leave work unfinished on purpose
+	})
+	return client
+}
