@@ -22,7 +22,7 @@ func (e *Engine) RunTx(ctx context.Context, db store.Beginner, r Request, work T
 	return e.runTx(ctx, r,
 		func(ctx context.Context) (*store.Tx, error) { return e.store.BeginOn(ctx, db) },
 		func(ctx context.Context, tx *workTx) ([]byte, error) {
-			return work(ctx, &guardedTx{inner: tx.Pgx, work: tx})
+			return work(ctx, &guardedTx{Tx: tx.Pgx, work: tx})
 		})
 }
 

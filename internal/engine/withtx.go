@@ -26,6 +26,7 @@ func WithTx(ctx context.Context, fn func(context.Context, pgx.Tx) error) (err er
 	first, kept := tx == nil, false
 	defer func() {
 		if abandoned := a.leaveTx(first && !kept); abandoned != nil {
+			abandoned.close() // it may have begun after the attempt ended
 			rollback(ctx, abandoned.Tx)
 			err = errAttemptEnded
 		}

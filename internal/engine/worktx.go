@@ -98,12 +98,12 @@ func (w *workTx) use(ctx context.Context, fn func(context.Context, pgx.Tx) error
 			_ = w.exclusively(func() error { rollback(ctx, part); return nil })
 		}
 	}()
-	if err := fn(ctx, &guardedTx{inner: w.Pgx, work: w}); err != nil {
+	if err := fn(ctx, &guardedTx{Tx: w.Pgx, work: w}); err != nil {
 		return err
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.Pgx.Conn().PgConn().TxStatus() == 'E' {
+	if txStatus(w.Pgx) == 'E' {
 		return errTxFailed
 	}
 	succeeded = true

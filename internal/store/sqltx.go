@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -26,7 +27,7 @@ func (s *Store) BeginSQL(ctx context.Context, target SQLBeginner, idleLimit time
 	detach()
 	if err != nil {
 		cancel()
-		return nil, err
+		return nil, cmp.Or(ctx.Err(), err) // txCtx would call a passed deadline a cancellation
 	}
 	own := s.WrapSQL(tx)
 	own.setup = []statement{control(limitIdling(idleLimit))}

@@ -3,12 +3,14 @@ package store
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
 	"strconv"
 	"time"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/pgidem/pgidem/db"
@@ -92,6 +94,14 @@ func (t *Tx) exec(ctx context.Context, commands string) (err error) {
 	}
 	return err
 }
+
+// WasEnded reports the error of a statement whose transaction somebody else has ended.
+func WasEnded(err error) bool {
+	return errors.Is(err, sql.ErrTxDone) || errors.Is(err, pgx.ErrTxClosed) || sqlState(err) == pgerrcode.NoActiveSQLTransaction
+}
+
+// HadFailed reports the error of a statement in a transaction that an earlier statement has failed.
+func HadFailed(err error) bool { return sqlState(err) == pgerrcode.InFailedSQLTransaction }
 
 // pinned surrounds statements with the SDK's settings, and leaves the user's as they were.
 func pinned(lockTimeout time.Duration, statements ...statement) []statement {
