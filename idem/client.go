@@ -36,7 +36,11 @@ func New(pool *pgxpool.Pool, cfg Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{handle: e.Handle()}, nil
+	c := &Client{handle: e.Handle()}
+	if cfg.PruneEvery > 0 {
+		e.Every(cfg.PruneEvery, c.pruneInBackground)
+	}
+	return c, nil
 }
 
 // Check returns nil if the database answers, accepts writes, has pgidem's tables, and grants the
@@ -46,7 +50,7 @@ func (c *Client) Check(ctx context.Context) error {
 }
 
 // Close refuses new calls with [ErrClosed], waits for running work and its saves, and closes the
-// Client's own connections. It leaves the pool open.
+// Client's own connections. It cancels an operator's calls, such as a prune, and leaves the pool open.
 //
 // It returns an error if ctx ends first, or if results stay unsaved for five more seconds because
 // the database is down. Those keys turn stuck, as after a crash.

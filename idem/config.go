@@ -16,6 +16,7 @@ const (
 	defaultRetention = 24 * time.Hour
 	defaultMaxRun    = 15 * time.Minute
 
+	minPruneEvery  = 10 * time.Millisecond
 	minLease       = 10 * time.Millisecond
 	maxSchemaBytes = 63 // Postgres silently cuts longer names
 )
@@ -38,6 +39,11 @@ type Config struct {
 	// MaxRun is how long work may run. Then its context ends and its lease is no longer renewed.
 	// Default: 15 minutes.
 	MaxRun time.Duration
+
+	// PruneEvery deletes expired keys in the background, at least this often, until [Client.Close].
+	// It is for applications that do not schedule `idemctl prune`, and every instance may set it.
+	// Default: never.
+	PruneEvery time.Duration
 
 	// EncryptionKeys turns on AES-256-GCM encryption of results and step results. Each key is 32
 	// random bytes. The first encrypts and all decrypt, so put a new key last on every instance,
@@ -83,6 +89,7 @@ func (cfg Config) check() error {
 		checkDuration("Lease", cfg.Lease, minLease),
 		checkDuration("Retention", cfg.Retention, time.Millisecond),
 		checkDuration("MaxRun", cfg.MaxRun, time.Millisecond),
+		checkDuration("PruneEvery", cfg.PruneEvery, minPruneEvery),
 	)
 }
 

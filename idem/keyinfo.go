@@ -1,0 +1,145 @@
+package idem
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/pgidem/pgidem/internal/engine"
+	"github.com/pgidem/pgidem/internal/store"
+)
+
+// A State is what a stored key means now. Later versions may add more.
+type State string
+
+// The states.
+const (
+	StateRunning State = "running"  // an attempt holds a live lease
+	StateDone    State = "done"     // its result is saved
+	StateOpen    State = "open"     // it is reserved, or was released after a failure: a retry runs
+	StateStuck   State = "stuck"    // its holder died: a retry takes over
+	StateInDoubt State = "in_doubt" // it is refused until [Client.Resolve] settles it
+	StateRevoked State = "revoked"  // an agent's intent that was taken back
+	StateExpired State = "expired"  // it is past its retention, so new again, and waits for [Client.Prune]
+
+	// StateDeleted is for [Client.Lookup] only: the key is gone, and its audit records remain.
+	StateDeleted State = "deleted"
+)
+
+var storedStates = []State{StateRunning, StateDone, StateOpen, StateStuck, StateInDoubt, StateRevoked, StateExpired}
+
+// halfDone reports work that may have had an effect, and has neither a result nor a holder.
+func halfDone(state State, stepStarted bool) bool {
+	return state == StateStuck || state == StateInDoubt || (state == StateOpen && stepStarted)
+}
+
+// A KeyID names one stored key.
+type KeyID struct {
+	Key       string `json:"key"`
+	Scope     string `json:"scope"`
+	Namespace string `json:"namespace"` // as in [Call]
+}
+
+// DownstreamKey returns what [DownstreamKey] gave the key's attempts for name, to look up at the provider.
+func (id KeyID) DownstreamKey(name string) string {
+	return engine.DownstreamKey(engine.Namespace(id.Namespace), id.Scope, id.Key, name)
+}
+
+func newKeyID(stored store.ID) KeyID {
+	namespace, scope := engine.SplitScope(stored.Scope)
+	return KeyID{Key: stored.Key, Scope: scope, Namespace: string(namespace)}
+}
+
+// KeyInfo describes a key for an operator. Its times are the database's, in UTC.
+type KeyInfo struct {
+	KeyID
+	State State `json:"state"`
+	// Revision changes whenever the key is written. [Client.Resolve] and [Client.Delete] need it.
+	Revision string `json:"revision"`
+
+	Operation  string            `json:"operation"`
+	Owner      string            `json:"owner"` // host and process of the last attempt
+	Attempts   int               `json:"attempts"`
+	AtMostOnce bool              `json:"at_most_once"`
+	HalfDone   bool              `json:"half_done"` // stuck, in doubt, or open with a started step
+	Labels     map[string]string `json:"labels"`
+	LastError  string            `json:"last_error"`
+
+	AgeSeconds float64   `json:"age_seconds"` // since CreatedAt
+	CreatedAt  time.Time `json:"created_at,omitzero"`
+	ClaimedAt  time.Time `json:"claimed_at,omitzero"` // by the last attempt, if there was one
+	UpdatedAt  time.Time `json:"updated_at,omitzero"`
+	// LeaseUntil is when the lease ends or ended. It is zero if the last attempt gave the key up.
+	LeaseUntil time.Time `json:"lease_until,omitzero"`
+	// RetryUntil is when unfinished work is in doubt, if it is not by then. It is zero for a key
+	// that is neither running nor half done.
+	RetryUntil time.Time `json:"retry_until,omitzero"`
+	// ExpiresAt is when the key is new again. It is zero for one that is running or half done.
+	ExpiresAt time.Time `json:"expires_at,omitzero"`
+}
+
+func newKeyInfo(r store.Record) KeyInfo {
+	info := KeyInfo{
+		KeyID: newKeyID(r.ID), State: State(r.State), Revision: revision(r.Version),
+		Operation: r.Operation, Owner: r.Owner, Attempts: r.Attempts, AtMostOnce: r.AtMostOnce,
+		HalfDone: halfDone(State(r.State), len(r.StepsStarted) > 0), Labels: r.Labels, LastError: r.LastError,
+		AgeSeconds: ageSeconds(r.CreatedAt, r.ReadAt), CreatedAt: r.CreatedAt.UTC(), UpdatedAt: r.UpdatedAt.UTC(),
+	}
+	if r.Attempts > 0 {
+		info.ClaimedAt = r.ClaimedAt.UTC()
+	}
+	if State(r.Status) == StateRunning {
+		info.LeaseUntil = r.LeaseUntil.UTC()
+	}
+	if info.HalfDone || info.State == StateRunning {
+		info.RetryUntil = r.RetryUntil.UTC()
+	} else {
+		info.ExpiresAt = r.ExpiresAt.UTC()
+	}
+	return info
+}
+
+func ageSeconds(since, now time.Time) float64 {
+	return float64(max(now.Sub(since), 0).Milliseconds()) / 1000
+}
+
+// revision is short enough to type.
+func revision(v store.Version) string {
+	sum := sha256.Sum256(fmt.Append(nil, v.Token, v.Status, v.UpdatedAt.UnixMicro()))
+	return hex.EncodeToString(sum[:6])
+}
+
+// Within narrows an operator's call to some scopes. The zero value means all of them.
+type Within struct {
+	Namespace string   // as in [Call]; empty for all
+	Scopes    []string // none for all; "" is the empty scope
+}
+
+func (w Within) region() (store.Region, error) {
+	var region store.Region
+	namespaces := engine.Namespaces
+	if namespace := engine.Namespace(w.Namespace); namespace != "" {
+		if !slices.Contains(namespaces, namespace) {
+			return region, fmt.Errorf("%w: there is no namespace %q: use one of %v", ErrInvalidKey, namespace, namespaces)
+		}
+		namespaces, region.Prefix = []engine.Namespace{namespace}, namespace.StoredScope("")
+	}
+	for _, namespace := range namespaces {
+		for _, scope := range w.Scopes {
+			region.Scopes = append(region.Scopes, namespace.StoredScope(scope))
+		}
+	}
+	return region, engine.CheckFilter("", "", w.Scopes, nil)
+}
+
+// searchFor is the search for one key, whatever its scope in w.
+func (w Within) searchFor(key string) (store.Search, error) {
+	region, err := w.region()
+	if keyErr := engine.CheckName("the key", key); keyErr != nil {
+		err = cmp.Or(err, fmt.Errorf("%w: %w", ErrInvalidKey, keyErr))
+	}
+	return store.Search{Region: region, Key: key, WithFinishedSteps: true, Limit: maxScopesOfKey + 1}, err
+}

@@ -1,0 +1,129 @@
+package idem
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/pgidem/pgidem/internal/engine"
+	"github.com/pgidem/pgidem/internal/store"
+)
+
+const maxScopesOfKey = 1000
+
+// ErrNotFound means that no such key is stored. It may never have been claimed, or have been pruned.
+var ErrNotFound = errors.New("pgidem: no such key: it was never claimed here, or has been pruned or deleted")
+
+// LookupOptions configure [Client.Lookup].
+type LookupOptions struct {
+	Within
+	// Results adds the saved result and those of the steps, which may hold personal data.
+	// One that cannot be read is an [ErrUnreadable].
+	Results bool
+}
+
+// KeyDetail is all that is known of a key.
+type KeyDetail struct {
+	KeyInfo
+	Steps  []StepInfo    `json:"steps"` // in the order in which they started
+	Audit  []AuditRecord `json:"audit"` // oldest first, those of the key's earlier lives included
+	Result *Saved        `json:"result,omitempty"`
+}
+
+// StepInfo describes a step that has started.
+type StepInfo struct {
+	Name string `json:"name"`
+	// DownstreamKey is the one for the step's name. See [KeyID.DownstreamKey] for other names.
+	DownstreamKey string    `json:"downstream_key"`
+	StartedAt     time.Time `json:"started_at"`
+	FinishedAt    time.Time `json:"finished_at,omitzero"`
+	Result        *Saved    `json:"result,omitempty"`
+}
+
+// An AuditRecord says what an operator did to a key.
+type AuditRecord struct {
+	At time.Time `json:"at"`
+	// Action is "reopen", "record_result", "record_step", "delete" or "prune".
+	Action        string `json:"action"`
+	Step          string `json:"step,omitempty"`
+	PreviousState State  `json:"previous_state"`
+	Actor         string `json:"actor"`
+	Reason        string `json:"reason"`
+}
+
+// Lookup returns a key in each scope that has it, up to 1,000, or else [ErrNotFound].
+// It needs no scope, and does not scan the table.
+func (c *Client) Lookup(ctx context.Context, key string, opts LookupOptions) ([]KeyDetail, error) {
+	search, err := opts.searchFor(key)
+	if err != nil {
+		return nil, err
+	}
+	search.WithResult = opts.Results
+	var records []store.Record
+	var audits []store.AuditRow
+	err = engine.Of(c).Operate(ctx, func(ctx context.Context, s *store.Store) (err error) {
+		if records, err = s.Find(ctx, search); err == nil {
+			audits, err = s.Audits(ctx, key, search.Region)
+		}
+		return err
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case len(records) == 0 && len(audits) == 0:
+		return nil, ErrNotFound
+	case len(records) > maxScopesOfKey:
+		return nil, fmt.Errorf("pgidem: more than %d scopes have this key: name one", maxScopesOfKey)
+	}
+
+	details := make([]KeyDetail, len(records))
+	for i, record := range records {
+		if details[i], err = c.newKeyDetail(record, opts.Results); err != nil {
+			return nil, err
+		}
+	}
+	return withAudits(details, key, audits), nil
+}
+
+func (c *Client) newKeyDetail(r store.Record, results bool) (_ KeyDetail, err error) {
+	detail := KeyDetail{KeyInfo: newKeyInfo(r), Steps: []StepInfo{}, Audit: []AuditRecord{}}
+	for name, startedAt := range r.StepsStarted {
+		step := StepInfo{Name: name, DownstreamKey: detail.DownstreamKey(name), StartedAt: startedAt.UTC()}
+		if finished, ok := r.StepsFinished[name]; ok {
+			step.FinishedAt = finished.At.UTC()
+			if results {
+				if step.Result, err = c.openSaved(r.ID, name, finished.Result); err != nil {
+					return KeyDetail{}, err
+				}
+			}
+		}
+		detail.Steps = append(detail.Steps, step)
+	}
+	slices.SortFunc(detail.Steps, func(a, b StepInfo) int {
+		return cmp.Or(a.StartedAt.Compare(b.StartedAt), cmp.Compare(a.Name, b.Name))
+	})
+	if r.Result != nil {
+		detail.Result, err = c.openSaved(r.ID, "", r.Result)
+	}
+	return detail, err
+}
+
+// withAudits gives each key its records, and adds the keys of which only records are left.
+func withAudits(details []KeyDetail, key string, audits []store.AuditRow) []KeyDetail {
+	for _, a := range audits {
+		id := newKeyID(store.ID{Key: key, Scope: a.Scope})
+		i := slices.IndexFunc(details, func(d KeyDetail) bool { return d.KeyID == id })
+		if i < 0 {
+			i = len(details)
+			gone := KeyInfo{KeyID: id, State: StateDeleted, Labels: map[string]string{}}
+			details = append(details, KeyDetail{KeyInfo: gone, Steps: []StepInfo{}})
+		}
+		details[i].Audit = append(details[i].Audit, AuditRecord{
+			At: a.At.UTC(), Action: a.Action, Step: a.Step, PreviousState: State(a.PreviousState), Actor: a.Actor, Reason: a.Reason,
+		})
+	}
+	return details
+}

@@ -1,0 +1,72 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/pgidem/pgidem/internal/store"
+)
+
+// Namespaces lists every Namespace.
+var Namespaces = []Namespace{Do, HTTP, Webhook, Agent}
+
+// Operate runs an operator's call to the database, and words its failure. The call has no deadline,
+// so Close cancels it and then waits for it.
+func (e *Engine) Operate(ctx context.Context, call func(context.Context, *store.Store) error) error {
+	if err := e.enter(ctx); err != nil {
+		return err
+	}
+	defer e.leave()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func() {
+		if await(ctx, e.closing) {
+			cancel(ErrClosed)
+		}
+	}()
+	return unavailable(ctx, call(ctx, e.store))
+}
+
+// Every runs a chore in the background until Close. Each wait is between half the interval and all
+// of it, which spreads out instances that started together.
+func (e *Engine) Every(interval time.Duration, chore func(context.Context)) {
+	go func() {
+		for {
+			select {
+			case <-time.After(interval - rand.N(interval/2+1)):
+				chore(e.life)
+			case <-e.closing:
+				return
+			}
+		}
+	}()
+}
+
+// CheckFilter holds the texts that an operator searches by to the rules of those that are stored.
+// Any of them may be empty.
+func CheckFilter(key, operation string, scopes []string, labels map[string]string) error {
+	errs := []error{
+		(&Request{Key: cmp.Or(key, "any"), Labels: labels}).checkTexts(),
+		checkText("the operation", operation, maxNameBytes),
+	}
+	for _, scope := range scopes {
+		errs = append(errs, checkText("the scope", scope, maxNameBytes))
+	}
+	if err := cmp.Or(errs...); err != nil {
+		return fmt.Errorf("%w: %w", ErrInvalidKey, err)
+	}
+	return nil
+}
+
+// Seal returns the stored form of a result that an operator records for a key or its step.
+func (e *Engine) Seal(id store.ID, step string, result []byte) ([]byte, error) {
+	return e.seal(id, step, result)
+}
+
+// Open is the inverse of Seal.
+func (e *Engine) Open(id store.ID, step string, stored []byte) ([]byte, error) {
+	return e.open(id, step, stored)
+}

@@ -1,0 +1,96 @@
+package store
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/pgidem/pgidem/db"
+)
+
+// operate commits an operator's statements on the application's pool, since they may take long
+// and the Store's own connections are for live keys. They are sent once only, so that what they
+// report is what they did.
+func (s *Store) operate(ctx context.Context, statements ...statement) error {
+	return describe(s.send(ctx, s.shared, slices.Concat([]statement{begin}, statements, []statement{commit})))
+}
+
+// inspect runs one query that is free to scan.
+func inspect[T any](ctx context.Context, s *Store, query func(*db.Queries, context.Context) (T, error)) (T, error) {
+	var answer T
+	err := s.operate(ctx, planAfresh(Timeout), func(ctx context.Context, conn db.DBTX) (err error) {
+		answer, err = query(db.New(conn), ctx)
+		return err
+	})
+	return answer, err
+}
+
+func planAfresh(lockTimeout time.Duration) statement {
+	ms := strconv.FormatInt(milliseconds(lockTimeout), 10)
+	return func(ctx context.Context, conn db.DBTX) error { return db.New(conn).PlanAfresh(ctx, ms) }
+}
+
+// A Version is a key as an operator saw it.
+type Version struct {
+	Hold
+	State     State
+	Status    Status
+	UpdatedAt time.Time
+}
+
+// An Audit says who changed a key by hand, how, and why.
+type Audit struct {
+	Action, Step, Actor, Reason string
+}
+
+// An Override is an operator's change to a key.
+type Override struct {
+	Seen  Version
+	Token int64 // the new one
+	Audit Audit
+
+	// Status is what the key is left as. With none it is deleted.
+	Status    Status
+	Retention time.Duration
+	// Result is that of Audit.Step if there is one, and otherwise the key's.
+	Result []byte
+}
+
+// Override makes the change and records it. It returns false if the key is no longer as it was
+// seen, or has a live lease.
+func (s *Store) Override(ctx context.Context, o Override) (bool, error) {
+	var seized bool
+	err := s.operate(ctx, append([]statement{pinSettings(Timeout)}, override(o, &seized)...)...)
+	return seized && err == nil, err
+}
+
+func override(o Override, seized *bool) []statement {
+	hold := Hold{ID: o.Seen.ID, Token: o.Token}
+	seize := func(ctx context.Context, conn db.DBTX) error {
+		rows, err := db.New(conn).SeizeKey(ctx, db.SeizeKeyParams{
+			Key: hold.Key, Scope: hold.Scope, Token: hold.Token, RetentionMs: milliseconds(o.Retention),
+			SeenToken: o.Seen.Token, SeenStatus: string(o.Seen.Status), SeenUpdatedAt: o.Seen.UpdatedAt,
+		})
+		*seized = rows == 1
+		return err
+	}
+	record := func(ctx context.Context, conn db.DBTX) error {
+		return db.New(conn).RecordAudit(ctx, db.RecordAuditParams{
+			Key: hold.Key, Scope: hold.Scope, Token: hold.Token, PreviousState: string(o.Seen.State),
+			Action: o.Audit.Action, Step: o.Audit.Step, Actor: o.Audit.Actor, Reason: o.Audit.Reason,
+		})
+	}
+	save := &Save{Hold: hold, Status: o.Status, Retention: o.Retention}
+	var written bool // whenever seized is
+	switch {
+	case o.Status == "":
+		return []statement{seize, record, forgetKey(hold)}
+	case o.Audit.Step != "":
+		step := &Step{Hold: hold, Name: o.Audit.Step, Result: o.Result}
+		return []statement{seize, record, recordStep(step, &written), saveKey(save, &written)}
+	default:
+		save.Result = o.Result
+		return []statement{seize, record, saveKey(save, &written)}
+	}
+}

@@ -1,0 +1,30 @@
+-- name: DescribeServer :one
+SELECT
+    current_setting('server_version')::text AS version,
+    current_setting('server_version_num')::int AS version_number,
+    current_database()::text AS database,
+    current_user::text AS role,
+    pg_is_in_recovery()::boolean AS replica,
+    current_setting('transaction_read_only')::boolean AS read_only,
+    current_setting('fsync')::boolean AS fsync,
+    current_setting('full_page_writes')::boolean AS full_page_writes,
+    current_setting('synchronous_commit')::text AS synchronous_commit,
+    (current_setting('synchronous_standby_names') <> '')::boolean AS synchronous_standby,
+    (SELECT count(*) FROM pg_catalog.pg_stat_replication) AS replicas;
+
+-- name: FindRelations :many
+-- Looks in every schema, and needs no privilege.
+SELECT
+    n.nspname::text AS schema,
+    c.relname::text AS name,
+    pg_table_is_visible(c.oid)::boolean AS visible,
+    has_schema_privilege(n.oid, 'USAGE')::boolean AS usable,
+    (c.relpersistence = 'u')::boolean AS unlogged,
+    ARRAY(
+        SELECT privilege FROM unnest(ARRAY['SELECT', 'INSERT', 'UPDATE', 'DELETE']) AS privilege
+        WHERE has_table_privilege(c.oid, privilege)
+    )::text[] AS privileges
+FROM pg_catalog.pg_class c
+JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+WHERE c.relname::text = ANY(sqlc.arg(names)::text[])
+ORDER BY 1, 2;

@@ -1,0 +1,72 @@
+-- An operator's reads. They may scan the whole table: an index for them would cost every save.
+
+-- name: PlanAfresh :exec
+-- Plans each query for its arguments, so that the filters which are not in use fold away.
+SELECT
+    set_config('plan_cache_mode', 'force_custom_plan', true),
+    set_config('jit', 'off', true),
+    set_config('lock_timeout', sqlc.arg(lock_timeout_ms)::text, true);
+
+-- name: ListKeys :many
+-- Oldest first. An empty argument filters nothing.
+SELECT
+    k.key, k.scope, k.token, k.status, k.state, k.operation, k.owner, k.attempts, k.at_most_once, k.retention_ms,
+    k.created_at, k.claimed_at, k.updated_at, k.retry_until, k.expires_at,
+    greatest(
+        k.lease_until,
+        (SELECT l.lease_until FROM idem_leases l WHERE l.key = k.key AND l.token = k.token)
+    )::timestamptz AS lease_until,
+    now()::timestamptz AS read_at,
+    coalesce(k.last_error, '')::text AS last_error,
+    coalesce(k.labels, '{}')::text AS labels,
+    coalesce(k.steps_started, '{}')::text AS steps_started,
+    coalesce(CASE WHEN sqlc.arg(with_steps)::boolean THEN k.steps_finished END, '{}')::text AS steps_finished,
+    (CASE WHEN sqlc.arg(with_result)::boolean THEN k.result END)::bytea AS result
+FROM idem_key_states k
+WHERE (sqlc.arg(key)::text = '' OR k.key = sqlc.arg(key)::text)
+    AND (sqlc.arg(scope_prefix)::text = '' OR starts_with(k.scope, sqlc.arg(scope_prefix)::text))
+    AND (sqlc.arg(scopes)::text[] IS NULL OR k.scope = ANY(sqlc.arg(scopes)::text[]))
+    -- Nearly every key is done, and this rules those out without deriving their state.
+    AND (sqlc.arg(with_done)::boolean OR k.status <> 'done')
+    AND (sqlc.arg(states)::text[] IS NULL OR k.state = ANY(sqlc.arg(states)::text[]))
+    AND (sqlc.arg(operation)::text = '' OR k.operation = sqlc.arg(operation)::text)
+    AND (sqlc.arg(labels)::text = '{}' OR k.labels @> sqlc.arg(labels)::text::jsonb)
+    AND (sqlc.arg(older_than_ms)::bigint = 0 OR k.created_at <= now() - sqlc.arg(older_than_ms)::bigint * interval '1 ms')
+    AND (sqlc.arg(newer_than_ms)::bigint = 0 OR k.created_at > now() - sqlc.arg(newer_than_ms)::bigint * interval '1 ms')
+    AND (
+        sqlc.arg(after_key)::text = ''
+        OR (k.created_at, k.key, k.scope) > (sqlc.arg(after_time)::timestamptz, sqlc.arg(after_key)::text, sqlc.arg(after_scope)::text)
+    )
+ORDER BY k.created_at, k.key, k.scope
+LIMIT sqlc.arg(max_keys)::bigint;
+
+-- name: ListAudit :many
+SELECT scope, at, action, step, previous_state, actor, reason
+FROM idem_audit
+WHERE key = sqlc.arg(key)::text
+    AND starts_with(scope, sqlc.arg(scope_prefix)::text)
+    AND (sqlc.arg(scopes)::text[] IS NULL OR scope = ANY(sqlc.arg(scopes)::text[]))
+ORDER BY at;
+
+-- name: CountKeys :many
+-- Counts the keys whose retry_until is later than the argument, in the classes that prune tells apart.
+SELECT
+    state,
+    (steps_started IS NOT NULL)::boolean AS step_started,
+    (updated_at > sqlc.arg(changed_after)::timestamptz)::boolean AS recent,
+    count(*) AS keys,
+    min(created_at)::timestamptz AS oldest
+FROM idem_key_states
+WHERE retry_until > sqlc.arg(retry_after)::timestamptz
+    AND (sqlc.arg(scope_prefix)::text = '' OR starts_with(scope, sqlc.arg(scope_prefix)::text))
+    AND (sqlc.arg(scopes)::text[] IS NULL OR scope = ANY(sqlc.arg(scopes)::text[]))
+GROUP BY 1, 2, 3;
+
+-- name: Now :one
+SELECT now()::timestamptz;
+
+-- name: TableBytes :one
+SELECT pg_total_relation_size('idem_keys'::regclass)::bigint;
+
+-- name: DistributedTableBytes :one
+SELECT citus_total_relation_size('idem_keys'::regclass)::bigint;

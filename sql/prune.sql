@@ -1,0 +1,46 @@
+-- Prune reads a batch of keys, judges them, and deletes those that still have the token it read.
+-- A key that no attempt holds can only be written under a new token, so its state still stands.
+
+-- name: PinWalk :exec
+-- Follows PinSettings. Any other plan than the index's own order would sort the whole backlog for
+-- every batch.
+SELECT
+    set_config('enable_bitmapscan', 'off', true),
+    set_config('enable_sort', 'off', true),
+    set_config('enable_incremental_sort', 'on', true);
+
+-- name: LastRetryUntil :one
+SELECT coalesce(max(retry_until), 'epoch')::timestamptz FROM idem_keys;
+
+-- name: WalkKeys :many
+SELECT key, scope, token, status, state, updated_at, retry_until, (steps_started IS NOT NULL)::boolean AS step_started
+FROM idem_key_states
+WHERE retry_until >= sqlc.arg(after_time)::timestamptz AND retry_until <= sqlc.arg(until)::timestamptz
+    AND (retry_until > sqlc.arg(after_time)::timestamptz OR (key, scope) > (sqlc.arg(after_key)::text, sqlc.arg(after_scope)::text))
+    AND starts_with(scope, sqlc.arg(scope_prefix)::text)
+    AND (sqlc.arg(scopes)::text[] IS NULL OR scope = ANY(sqlc.arg(scopes)::text[]))
+ORDER BY retry_until, key, scope
+LIMIT sqlc.arg(max_keys)::bigint;
+
+-- name: PruneKeys :execrows
+-- The token is checked again under the row's lock, and a row that someone is writing is left alone.
+-- IS TRUE makes the list a hashed filter on one range of the index. As a join it would probe the
+-- primary key at random for each row.
+DELETE FROM idem_keys
+WHERE ctid = ANY(ARRAY(
+    SELECT k.ctid
+    FROM idem_keys k
+    WHERE k.retry_until >= sqlc.arg(first)::timestamptz AND k.retry_until <= sqlc.arg(last)::timestamptz
+        AND ((k.key, k.token) IN (SELECT unnest(sqlc.arg(keys)::text[]), unnest(sqlc.arg(tokens)::bigint[]))) IS TRUE
+    FOR UPDATE SKIP LOCKED
+));
+
+-- name: PruneKey :execrows
+DELETE FROM idem_keys
+WHERE key = sqlc.arg(key)::text AND scope = sqlc.arg(scope)::text AND token = sqlc.arg(token)::bigint;
+
+-- name: PruneLeases :execrows
+-- A lapsed lease reads the same as none, and a late renewal inserts its row again.
+DELETE FROM idem_leases
+WHERE lease_until < now()
+    AND key = ANY(ARRAY(SELECT l.key FROM idem_leases l WHERE l.lease_until < now() LIMIT sqlc.arg(max_keys)::bigint));
