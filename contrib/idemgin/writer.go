@@ -1,0 +1,78 @@
+package idemgin
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"net"
+	"net/http"
+
+	"github.com/gin-gonic/gin"
+)
+
+// A writer gives the middleware's ResponseWriter the habits of gin's, whose status may change
+// until the first byte.
+type writer struct {
+	http.ResponseWriter
+	outer   gin.ResponseWriter
+	request *http.Request
+	status  int // zero until the handler chooses one
+	size    int
+	written bool
+}
+
+func (w *writer) WriteHeader(status int) {
+	if status > 0 && !w.written {
+		w.status = status
+	}
+}
+
+func (w *writer) WriteHeaderNow() {
+	if !w.written {
+		w.written = true
+		w.ResponseWriter.WriteHeader(w.Status())
+	}
+}
+
+func (w *writer) Write(p []byte) (int, error) {
+	w.WriteHeaderNow()
+	n, err := w.ResponseWriter.Write(p)
+	w.size += n
+	return n, err
+}
+
+func (w *writer) WriteString(s string) (int, error) { return w.Write([]byte(s)) }
+
+func (w *writer) Flush() {
+	w.WriteHeaderNow()
+	_ = http.NewResponseController(w.ResponseWriter).Flush() // gin has no way to report it
+}
+
+func (w *writer) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	conn, buffers, err := http.NewResponseController(w.ResponseWriter).Hijack()
+	w.written = w.written || err == nil
+	return conn, buffers, err
+}
+
+func (w *writer) Status() int { return cmp.Or(w.status, http.StatusOK) }
+
+func (w *writer) Size() int {
+	if !w.written {
+		return -1
+	}
+	return w.size
+}
+
+func (w *writer) Written() bool { return w.written }
+
+// CloseNotify follows the handler's context and not the connection, or c.Stream would stop at a
+// hang-up and leave half a response to be saved.
+func (w *writer) CloseNotify() <-chan bool {
+	closed := make(chan bool, 1)
+	context.AfterFunc(w.request.Context(), func() { closed <- true })
+	return closed
+}
+
+func (w *writer) Pusher() http.Pusher { return w.outer.Pusher() }
+
+func (w *writer) Unwrap() http.ResponseWriter { return w.ResponseWriter }
