@@ -1,0 +1,147 @@
+package idemhttp
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+)
+
+// retry has a loop of its own because backoff.Retry would drop the jitter after a Retry-After,
+// and callers that were refused together would come back together.
+func (t *Transport) retry(r *http.Request) (*http.Response, error) {
+	ctx := r.Context()
+	deadline := time.Now().Add(t.cfg.MaxElapsed)
+	lastStart := deadline
+	if own, ok := ctx.Deadline(); ok && own.Before(deadline) {
+		lastStart = own
+	}
+	delays := backoff.ExponentialBackOff{
+		InitialInterval: t.cfg.FirstDelay, MaxInterval: 32 * t.cfg.FirstDelay, Multiplier: 2, RandomizationFactor: 0.5,
+	}
+	rewindable := r.GetBody != nil || r.Body == nil || r.Body == http.NoBody
+
+	for tries := 1; ; tries++ {
+		res, err := t.try(r, min(t.cfg.TryTimeout, time.Until(deadline)))
+		again, wait := worthRetrying(res, err), retryAfterOf(res)+delays.NextBackOff()
+		if !again || !rewindable || tries == t.cfg.MaxTries || wait >= time.Until(lastStart) || ctx.Err() != nil {
+			return res, t.gaveUp(r, tries, err)
+		}
+		if res != nil {
+			discardResponse(res)
+		}
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+			return nil, t.gaveUp(r, tries, context.Cause(ctx))
+		}
+		if r.GetBody != nil {
+			r = r.WithContext(ctx) // a copy, since the last try may still be reading its body
+			if r.Body, err = r.GetBody(); err != nil {
+				return nil, t.gaveUp(r, tries, fmt.Errorf("rewinding the body: %w", err))
+			}
+		}
+	}
+}
+
+// try sends r once. Its context lives on until the response's body is closed.
+func (t *Transport) try(r *http.Request, timeout time.Duration) (*http.Response, error) {
+	ctx, cancel := context.WithCancelCause(r.Context())
+	timer := time.AfterFunc(timeout, func() { cancel(context.DeadlineExceeded) })
+	r = r.WithContext(ctx)
+	res, err := t.cfg.Base.RoundTrip(r)
+	if err == nil {
+		err = prefetchResponse(res)
+	}
+	if !timer.Stop() {
+		if err == nil {
+			_ = res.Body.Close()
+		}
+		err = context.DeadlineExceeded
+	}
+	if err != nil {
+		cancel(nil)
+		return nil, err
+	}
+	res.Request = r
+	res.Body = tryBody{ReadCloser: res.Body, cancel: cancel}
+	return res, nil
+}
+
+func (t *Transport) gaveUp(r *http.Request, tries int, err error) error {
+	if err == nil {
+		return nil
+	}
+	key, _ := t.keyOf(r)
+	return &unansweredError{key: key, tries: tries, err: err}
+}
+
+// An unansweredError names the key, because the work may have happened under it.
+type unansweredError struct {
+	key   string
+	tries int
+	err   error
+}
+
+func (e *unansweredError) Error() string {
+	return fmt.Sprintf("idemhttp: gave up on key %q after try %d: %v", e.key, e.tries, e.err)
+}
+
+func (e *unansweredError) Unwrap() error { return e.err }
+
+// Timeout is what url.Error asks its cause, without unwrapping it.
+func (e *unansweredError) Timeout() bool {
+	cause, ok := errors.AsType[net.Error](e.err)
+	return ok && cause.Timeout()
+}
+
+func worthRetrying(res *http.Response, err error) bool {
+	if err != nil {
+		// The ways to lose a connection are too many to list, and net/http hides some of their types.
+		_, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
+		_, notTLS := errors.AsType[tls.RecordHeaderError](err)
+		dns, isDNS := errors.AsType[*net.DNSError](err)
+		return !badCertificate && !notTLS && (!isDNS || !dns.IsNotFound)
+	}
+	if res.StatusCode < http.StatusBadRequest || strings.EqualFold(res.Header.Get(ReplayedHeader), "true") {
+		return false
+	}
+	if should, err := strconv.ParseBool(res.Header.Get("X-Should-Retry")); err == nil {
+		return should
+	}
+	switch res.StatusCode {
+	case http.StatusRequestTimeout, http.StatusConflict, http.StatusTooEarly, http.StatusTooManyRequests:
+		return true
+	}
+	return res.StatusCode >= http.StatusInternalServerError
+}
+
+// retryAfterOf returns zero if there is no Retry-After that can be read.
+func retryAfterOf(res *http.Response) time.Duration {
+	if res == nil {
+		return 0
+	}
+	const longest = math.MaxInt32 * time.Second // beyond any budget, and far from overflowing
+	value := res.Header.Get("Retry-After")
+	if seconds, err := strconv.ParseFloat(value, 64); err == nil && seconds > 0 {
+		return time.Duration(min(seconds, longest.Seconds()) * float64(time.Second))
+	}
+	at, err := http.ParseTime(value)
+	if err != nil {
+		return 0
+	}
+	// The date is by the server's clock, which may differ from ours.
+	now, err := http.ParseTime(res.Header.Get("Date"))
+	if err != nil {
+		now = time.Now()
+	}
+	return min(max(at.Sub(now), 0), longest)
+}
