@@ -1,0 +1,78 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+	"net/http"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgidem/pgidem/examples/internal/provider"
+	"github.com/pgidem/pgidem/idem"
+	"github.com/pgidem/pgidem/idem/idemhttp"
+)
+
+// The ledger has no unique constraint: nothing but pgidem keeps a retry out of it.
+const createLedger = `CREATE TABLE IF NOT EXISTS checkout_ledger (
+	customer  text   NOT NULL,
+	charge_id text   NOT NULL,
+	cents     bigint NOT NULL
+)`
+
+type shop struct {
+	payments provider.Client
+}
+
+func (s shop) routes(client *idem.Client) (http.Handler, error) {
+	idempotent, err := idemhttp.New(client, idemhttp.Config{
+		// Keys belong to a customer, so nobody can replay another's receipt.
+		Scope: func(r *http.Request) (string, error) { return customerOf(r), nil },
+	})
+	if err != nil {
+		return nil, err
+	}
+	mux := http.NewServeMux()
+	mux.Handle("POST /checkout", idempotent(http.HandlerFunc(s.checkout)))
+	return mux, nil
+}
+
+// customerOf stands in for authentication. A real shop reads a session or a token.
+func customerOf(r *http.Request) string { return r.Header.Get("Customer") }
+
+func (s shop) checkout(w http.ResponseWriter, r *http.Request) {
+	var order struct {
+		Cents int64 `json:"cents"`
+	}
+	if err := json.NewDecoder(r.Body).Decode(&order); err != nil || order.Cents <= 0 {
+		http.Error(w, `send a positive amount, such as {"cents":2000}`, http.StatusBadRequest)
+		return
+	}
+
+	charge, err := s.pay(r.Context(), customerOf(r), order.Cents)
+	if err != nil {
+		slog.Error("checkout failed", "error", err)
+		http.Error(w, "the payment did not finish: retry with the same key", http.StatusServiceUnavailable)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(http.StatusCreated)
+	_ = json.NewEncoder(w).Encode(charge)
+}
+
+// pay may be killed at any line. A retry still ends with one charge and one ledger row.
+func (s shop) pay(ctx context.Context, customer string, cents int64) (provider.Charge, error) {
+	// A finished step does not run again. One that was cut short does, and the provider knows its key.
+	charge, err := idem.Step(ctx, "charge", func(ctx context.Context) (provider.Charge, error) {
+		return s.payments.Charge(ctx, idem.DownstreamKey(ctx, "charge"), customer, cents)
+	})
+	if err != nil {
+		return charge, err
+	}
+
+	// This row commits together with the saved response, or not at all.
+	return charge, idem.WithTx(ctx, func(ctx context.Context, tx pgx.Tx) error {
+		_, err := tx.Exec(ctx, "INSERT INTO checkout_ledger VALUES ($1, $2, $3)", customer, charge.ID, cents)
+		return err
+	})
+}

@@ -1,0 +1,231 @@
+// Package checker judges a chaos run by what outsiders saw: the provider's log, the ledger and the
+// clients' histories. It imports only the standard library, so it shares no bug with pgidem.
+package checker
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"time"
+)
+
+// A History is all that a run left behind.
+type History struct {
+	Orders     map[string]Order // by key
+	Replies    []Reply
+	Charges    []Charge
+	Rows       []Row
+	Unfinished []string // keys that the database holds without a result at the end
+}
+
+// An Order is what a client wanted to happen once.
+type Order struct {
+	Cents   int
+	Charged bool     // at the provider
+	Entries []string // the ledger gets one row of each, the last with the result
+
+	// Retention is set if it ends within the run. The key may then run again, but no sooner.
+	Retention time.Duration
+}
+
+// A Reply is what one request got.
+type Reply struct {
+	Key      string
+	Cents    int // as sent, which for a probe is not the order's
+	Status   int // zero if nothing came
+	Sent     time.Time
+	Received time.Time
+	Replayed bool
+	Unsaved  bool // the server said that this answer may not last
+	Answer   Answer
+}
+
+// An Answer is the body of a successful reply.
+type Answer struct {
+	Run    string `json:"run"` // random for each run of the work
+	Charge string `json:"charge"`
+}
+
+// A Charge is an entry of the provider's log.
+type Charge struct {
+	ID, Key string
+	Cents   int
+}
+
+// A Row is a committed row of the ledger.
+type Row struct {
+	Key, Entry, Run string
+	Cents           int
+	At              time.Time
+}
+
+// A Rule is a promise that a run can break.
+type Rule string
+
+// The rules.
+const (
+	DoubleEffect Rule = "double effect"
+	LostResult   Rule = "lost acknowledged result"
+	TwoAnswers   Rule = "two answers for one key"
+	Unexplained  Rule = "unexplained"
+)
+
+// A Violation is one broken rule.
+type Violation struct {
+	Rule        Rule
+	Key, Detail string
+}
+
+func (v Violation) String() string { return fmt.Sprintf("%s: key %s: %s", v.Rule, v.Key, v.Detail) }
+
+// A file is the part of a History that concerns one key.
+type file struct {
+	key        string
+	order      Order
+	replies    []Reply
+	charges    []Charge
+	rows       []Row
+	violations []Violation
+}
+
+// Check returns the violations in h, ordered by key.
+func Check(h History) []Violation {
+	files := map[string]*file{}
+	fileOf := func(key string) *file {
+		if files[key] == nil {
+			files[key] = &file{key: key, order: h.Orders[key]}
+		}
+		return files[key]
+	}
+	for key := range h.Orders {
+		fileOf(key)
+	}
+	for _, reply := range h.Replies {
+		f := fileOf(reply.Key)
+		f.replies = append(f.replies, reply)
+	}
+	for _, charge := range h.Charges {
+		f := fileOf(charge.Key)
+		f.charges = append(f.charges, charge)
+	}
+	for _, row := range h.Rows {
+		f := fileOf(row.Key)
+		f.rows = append(f.rows, row)
+	}
+	for _, key := range h.Unfinished {
+		fileOf(key).report(Unexplained, "it was left unfinished")
+	}
+
+	var violations []Violation
+	for _, key := range slices.Sorted(maps.Keys(files)) {
+		f := files[key]
+		if _, ordered := h.Orders[key]; ordered {
+			f.checkCharges()
+			f.checkRows()
+			f.checkReplies()
+		} else {
+			f.report(Unexplained, "no client ordered it")
+		}
+		violations = append(violations, f.violations...)
+	}
+	return violations
+}
+
+func (f *file) report(rule Rule, format string, args ...any) {
+	f.violations = append(f.violations, Violation{rule, f.key, fmt.Sprintf(format, args...)})
+}
+
+func (f *file) checkCharges() {
+	if len(f.charges) > 1 {
+		f.report(DoubleEffect, "charges %v", f.charges)
+	}
+	for _, charge := range f.charges {
+		if !f.order.Charged || charge.Cents != f.order.Cents {
+			f.report(Unexplained, "charge %v was not ordered", charge)
+		}
+	}
+}
+
+func (f *file) checkRows() {
+	slices.SortFunc(f.rows, func(a, b Row) int { return a.At.Compare(b.At) })
+	latest := map[string]Row{}
+	for _, row := range f.rows {
+		if !slices.Contains(f.order.Entries, row.Entry) || row.Cents != f.order.Cents {
+			f.report(Unexplained, "row %v was not ordered", row)
+		}
+		if earlier, ok := latest[row.Entry]; ok && f.stillKept(earlier.At, row.At) {
+			f.report(DoubleEffect, "runs %s and %s both wrote %q, %v apart", earlier.Run, row.Run, row.Entry, row.At.Sub(earlier.At))
+		}
+		latest[row.Entry] = row
+	}
+}
+
+// stillKept reports whether a result that was saved after one time must be there at another.
+func (f *file) stillKept(saved, at time.Time) bool {
+	return f.order.Retention == 0 || at.Sub(saved) < f.order.Retention
+}
+
+func (f *file) checkReplies() {
+	slices.SortFunc(f.replies, func(a, b Reply) int { return a.Received.Compare(b.Received) })
+	var acknowledged []Reply
+	for _, reply := range f.replies {
+		probe := reply.Cents != f.order.Cents
+		switch {
+		case reply.Status == 0, reply.Status == http.StatusServiceUnavailable:
+		case reply.Status == http.StatusUnprocessableEntity && probe:
+		case reply.Status == http.StatusConflict && !probe:
+		case reply.Status == http.StatusOK && !probe:
+			f.checkCharged(reply.Answer)
+			if !reply.Unsaved {
+				f.checkWritten(reply.Answer)
+				acknowledged = append(acknowledged, reply)
+			}
+		default:
+			f.report(Unexplained, "status %d for %d cents, on an order of %d", reply.Status, reply.Cents, f.order.Cents)
+		}
+	}
+	switch {
+	case len(acknowledged) == 0:
+		f.report(Unexplained, "none of %d requests got a result", len(f.replies))
+	case f.order.Retention == 0:
+		f.checkLasting(acknowledged)
+	}
+}
+
+func (f *file) checkCharged(answer Answer) {
+	if f.order.Charged && !slices.ContainsFunc(f.charges, func(c Charge) bool { return c.ID == answer.Charge }) {
+		f.report(LostResult, "answer %v names a charge that the provider did not make", answer)
+	}
+}
+
+func (f *file) checkWritten(answer Answer) {
+	for i, entry := range f.order.Entries {
+		anyRun := i < len(f.order.Entries)-1 // a step may be the work of an earlier run
+		if !slices.ContainsFunc(f.rows, func(r Row) bool { return r.Entry == entry && (anyRun || r.Run == answer.Run) }) {
+			f.report(LostResult, "answer %v has no %q row", answer, entry)
+		}
+	}
+}
+
+// checkLasting holds a key to the first answer that was acknowledged for it.
+func (f *file) checkLasting(acknowledged []Reply) {
+	first, ran := acknowledged[0], 0
+	for _, reply := range acknowledged {
+		if reply.Answer != first.Answer {
+			f.report(TwoAnswers, "%v, then %v", first.Answer, reply.Answer)
+		}
+		if !reply.Replayed {
+			ran++
+		}
+	}
+	if ran > 1 {
+		f.report(TwoAnswers, "%d requests were each told that they had done the work", ran)
+	}
+	for _, reply := range f.replies {
+		forgotten := reply.Status == http.StatusOK && !reply.Replayed || reply.Status == http.StatusConflict
+		if forgotten && reply.Sent.After(first.Received) {
+			f.report(LostResult, "status %d and no replay, %v after the result was acknowledged", reply.Status, reply.Sent.Sub(first.Received))
+		}
+	}
+}
