@@ -1,0 +1,204 @@
+//go:build unix
+
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/pgidem/pgidem/test/chaos/checker"
+)
+
+const (
+	// After so long without a reply a client also asks another server. It still notes the late
+	// reply, since that is where a holder that was replaced would give itself away.
+	patience = lease / 2
+	// An order that has no result after so long is given up, and the checker reports it.
+	giveUpAfter = 3 * time.Minute
+)
+
+// Clients place orders, retry them, and write down every reply.
+type clients struct {
+	seed     uint64
+	addrs    [serverCount]string
+	http     *http.Client
+	complain func(key string) // to the operator, about a 409
+	slots    chan struct{}    // one for each order under way
+	running  sync.WaitGroup
+
+	mu       sync.Mutex // guards the fields below
+	orders   []*order
+	replies  []checker.Reply
+	inFlight [serverCount][]*order
+}
+
+func newClients(opts options, addrs [serverCount]string, complain func(string)) *clients {
+	return &clients{
+		seed: opts.seed, addrs: addrs, complain: complain, slots: make(chan struct{}, opts.clients),
+		http: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 2 * opts.clients}, Timeout: 30 * time.Second},
+	}
+}
+
+// start runs fn as soon as a client is free.
+func (c *clients) start(ctx context.Context, fn func()) {
+	select {
+	case c.slots <- struct{}{}:
+		c.running.Go(func() {
+			defer func() { <-c.slots }()
+			fn()
+		})
+	case <-ctx.Done():
+	}
+}
+
+// place returns once a client has taken up one more order.
+func (c *clients) place(ctx context.Context) {
+	c.start(ctx, func() {
+		c.mu.Lock()
+		o := newOrder(c.seed, len(c.orders)+1)
+		c.orders = append(c.orders, o)
+		c.mu.Unlock()
+
+		if o.doubled {
+			c.running.Go(func() { c.send(ctx, o, (o.firstServer+1)%serverCount, o.cents, o.first) })
+		}
+		if !c.pursue(ctx, o, o.first) {
+			return
+		}
+		o.acknowledge()
+		switch {
+		case o.kind == expiring: // come back as the key expires, to race prune and each other
+			for range 2 {
+				c.running.Go(func() {
+					sleep(ctx, briefRetention*3/4+rand.N(briefRetention/2))
+					c.send(ctx, o, rand.IntN(serverCount), o.cents, quirks{})
+				})
+			}
+		case o.probed:
+			c.send(ctx, o, rand.IntN(serverCount), o.cents*10, quirks{})
+		}
+	})
+}
+
+// askAgain repeats every order whose result must still be there.
+func (c *clients) askAgain(ctx context.Context) {
+	for _, o := range c.orders {
+		if o.kind != expiring {
+			c.start(ctx, func() { c.pursue(ctx, o, quirks{}) })
+		}
+	}
+	c.running.Wait()
+}
+
+// pursue tries the servers in turn until one gives a saved result, and reports whether one did.
+func (c *clients) pursue(ctx context.Context, o *order, q quirks) bool {
+	type answer struct {
+		server int
+		checker.Reply
+	}
+	answers := make(chan answer, serverCount)
+	var asked [serverCount]bool // and not heard from
+	deadline, pause := time.Now().Add(giveUpAfter), 10*time.Millisecond
+
+	for server := o.firstServer; ctx.Err() == nil && time.Now().Before(deadline); server = (server + 1) % serverCount {
+		if !asked[server] {
+			asked[server] = true
+			server, q := server, q
+			c.running.Go(func() { answers <- answer{server, c.send(ctx, o, server, o.cents, q)} })
+		} else if slices.Contains(asked[:], false) {
+			continue
+		}
+		q = quirks{Deaf: q.Deaf}
+
+		select {
+		case <-time.After(patience):
+		case got := <-answers:
+			asked[got.server] = false
+			switch got.Status {
+			case http.StatusOK:
+				if !got.Unsaved {
+					return true
+				}
+			case http.StatusConflict:
+				c.complain(o.key)
+			case 0, http.StatusServiceUnavailable:
+			default:
+				return false
+			}
+			sleep(ctx, pause/2+rand.N(pause))
+			pause = min(2*pause, lease/4)
+		}
+	}
+	return false
+}
+
+// send makes one request, and writes down its reply.
+func (c *clients) send(ctx context.Context, o *order, server, cents int, q quirks) checker.Reply {
+	c.mu.Lock()
+	c.inFlight[server] = append(c.inFlight[server], o)
+	c.mu.Unlock()
+
+	reply := checker.Reply{Key: o.key, Cents: cents, Sent: time.Now()}
+	if response, body, err := c.post(ctx, "http://"+c.addrs[server]+o.kind.path(), o.key, cents, q); err == nil {
+		reply.Status = response.status
+		reply.Replayed, reply.Unsaved = response.header.Get(replayedHeader) == "true", response.header.Get(unsavedHeader) == "true"
+		_ = json.Unmarshal(body, &reply.Answer) // a 200 with no answer in it matches no charge and no row
+	}
+	reply.Received = time.Now()
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	i := slices.Index(c.inFlight[server], o)
+	c.inFlight[server] = slices.Delete(c.inFlight[server], i, i+1)
+	c.replies = append(c.replies, reply)
+	return reply
+}
+
+type head struct {
+	status int
+	header http.Header
+}
+
+func (c *clients) post(ctx context.Context, url, key string, cents int, q quirks) (head, []byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(fmt.Sprint("cents=", cents)))
+	if err != nil {
+		return head{}, nil, err
+	}
+	encoded, err := json.Marshal(q)
+	if err != nil {
+		return head{}, nil, err
+	}
+	request.GetBody = nil // or net/http would retry by itself, and keep lost replies out of the history
+	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	request.Header.Set("Idempotency-Key", key)
+	request.Header.Set(quirksHeader, string(encoded))
+	response, err := c.http.Do(request)
+	if err != nil {
+		return head{}, nil, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	return head{response.StatusCode, response.Header}, body, err
+}
+
+// waitingOn returns the orders that have a request at the server.
+func (c *clients) waitingOn(server int) []*order {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.inFlight[server])
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}

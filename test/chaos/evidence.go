@@ -1,0 +1,95 @@
+//go:build unix
+
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgidem/pgidem/test/chaos/checker"
+)
+
+// history collects what the checker reads. The clients have stopped.
+func (w *world) history(ctx context.Context) (h checker.History, err error) {
+	h.Orders, h.Replies = map[string]checker.Order{}, w.clients.replies
+	for _, o := range w.clients.orders {
+		h.Orders[o.key] = o.kind.effects(o.cents)
+	}
+	w.pool.Reset() // it may hold connections from before a crash
+	if h.Unfinished, err = w.unfinished(ctx, h.Orders); err != nil {
+		return h, err
+	}
+	for _, charge := range w.bank.Log() {
+		h.Charges = append(h.Charges, checker.Charge{ID: charge.ID, Key: charge.Order, Cents: charge.Cents})
+	}
+	rows, _ := w.pool.Query(ctx, "SELECT key, entry, run, cents, at FROM ledger") // rows repeat the error
+	h.Rows, err = pgx.CollectRows(rows, pgx.RowToStructByPos[checker.Row])
+	return h, err
+}
+
+// unfinished returns the keys that have no result. Nobody retries the late run of an expired key,
+// so if that died the operator reopens it first, and it expires again.
+func (w *world) unfinished(ctx context.Context, orders map[string]checker.Order) ([]string, error) {
+	for deadline := time.Now().Add(time.Minute); ; sleep(ctx, lease/2) {
+		rows, _ := w.pool.Query(ctx, "SELECT key FROM idem_key_states WHERE state NOT IN ('done', 'expired')")
+		keys, err := pgx.CollectRows(rows, pgx.RowTo[string])
+		abandoned := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return orders[key].Retention == 0 })
+		if err != nil || len(abandoned) == 0 || time.Now().After(deadline) {
+			return keys, err
+		}
+		for _, key := range abandoned {
+			_ = w.operator.settle(ctx, key) // the next round tells
+		}
+	}
+}
+
+// summarize shows how much the faults disturbed.
+func (w *world) summarize(ctx context.Context, h checker.History, strikes []strike) error {
+	var stored, retried, resolved int
+	err := w.pool.QueryRow(ctx, "SELECT count(*), count(*) FILTER (WHERE attempts > 1), (SELECT count(*) FROM idem_audit) FROM idem_keys").
+		Scan(&stored, &retried, &resolved)
+	if err != nil {
+		return err
+	}
+	injected, replies := map[string]int{}, map[string]int{}
+	for _, s := range strikes {
+		injected[s.name]++
+	}
+	for _, reply := range h.Replies {
+		replies[describe(reply)]++
+	}
+	fmt.Printf("\nOrders:  %d, with %d charges and %d ledger rows\n", len(h.Orders), len(h.Charges), len(h.Rows))
+	fmt.Printf("Faults:  %s\n", tally(injected))
+	fmt.Printf("Replies: %s\n", tally(replies))
+	fmt.Printf("Keys:    %d run again, %d resolved, %d pruned\n\n", retried, resolved, len(h.Orders)-stored)
+	return nil
+}
+
+func describe(reply checker.Reply) string {
+	switch {
+	case reply.Status == 0:
+		return "none"
+	case reply.Replayed:
+		return "replayed"
+	case reply.Unsaved:
+		return "unsaved"
+	default:
+		return strconv.Itoa(reply.Status)
+	}
+}
+
+func tally[Name ~string](counts map[Name]int) string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		parts = append(parts, fmt.Sprintf("%s: %d", name, counts[name]))
+	}
+	return cmp.Or(strings.Join(parts, ", "), "none")
+}
