@@ -1,0 +1,49 @@
+// Command quickstart is the README's program. It needs DATABASE_URL.
+package main
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"net/http"
+	"os"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/pgidem/pgidem/idem"
+	"github.com/pgidem/pgidem/idem/idemhttp"
+	"github.com/pgidem/pgidem/migrations"
+)
+
+func main() {
+	http.Handle("POST /charges", protected(context.Background(), os.Getenv("DATABASE_URL"), charge))
+	must(http.ListenAndServe("localhost:8080", nil))
+}
+
+func protected(ctx context.Context, databaseURL string, handler http.HandlerFunc) http.Handler {
+	must(migrations.Up(ctx, databaseURL, migrations.Options{}))
+	pool, err := pgxpool.New(ctx, databaseURL)
+	must(err)
+	client, err := idem.New(pool, idem.Config{})
+	must(err)
+	middleware, err := idemhttp.New(client, idemhttp.Config{Scope: account})
+	must(err)
+	return middleware(handler)
+}
+
+// account keeps users' keys apart. Yours returns the user whom your authentication has verified.
+func account(r *http.Request) (string, error) {
+	user, _, _ := r.BasicAuth()
+	return user, nil
+}
+
+// charge gives the payment provider a key that is the same on every attempt.
+func charge(w http.ResponseWriter, r *http.Request) {
+	fmt.Fprintln(w, "charged under", idem.DownstreamKey(r.Context(), "charge"))
+}
+
+func must(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
