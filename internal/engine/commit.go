@@ -51,7 +51,7 @@ func notCommitted(err error) error {
 	case errors.Is(err, store.ErrNotHeld):
 		return fmt.Errorf("%w: %w", ErrNotCommitted, errReplaced)
 	case store.WasEnded(err): // perhaps by a commit, so this is no ErrNotCommitted
-		return fmt.Errorf("pgidem: the transaction was ended before the result was saved, and the function must neither commit nor roll it back: %w", err)
+		return fmt.Errorf("%w: %w", errTxEnded, err)
 	case store.HadFailed(err):
 		return errTxFailed
 	case store.IsConnectionLoss(err):

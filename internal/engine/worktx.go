@@ -12,7 +12,10 @@ import (
 	"github.com/pgidem/pgidem/internal/store"
 )
 
-var errTxFailed = fmt.Errorf("%w: one of its statements failed, and the function returned no error", ErrNotCommitted)
+var (
+	errTxFailed = fmt.Errorf("%w: one of its statements failed, and the function returned no error", ErrNotCommitted)
+	errTxEnded  = errors.New("pgidem: the transaction was ended before the result was saved, and the function must neither commit nor roll it back")
+)
 
 // A workTx is a transaction while the user's work has it.
 //
@@ -103,8 +106,11 @@ func (w *workTx) use(ctx context.Context, fn func(context.Context, pgx.Tx) error
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if txStatus(w.Pgx) == 'E' {
+	switch txStatus(w.Pgx) {
+	case 'E':
 		return errTxFailed
+	case 'I': // after a ROLLBACK statement, the result would be saved without its writes
+		return errTxEnded
 	}
 	succeeded = true
 	return nil

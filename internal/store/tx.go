@@ -126,6 +126,9 @@ func (t *Tx) RecordStep(ctx context.Context, step *Step) error {
 // fenced sends a holder's write. The commit never travels with it, since it would go through
 // even if the write found no row.
 func (t *Tx) fenced(ctx context.Context, id ID, write statement, written *bool) error {
+	if t.Pgx.Conn().PgConn().TxStatus() == 'I' { // the work ended it, and the write would commit alone
+		return pgx.ErrTxClosed
+	}
 	if err := t.send(ctx, pinned(Timeout, lockKey(id), write)...); err != nil || *written {
 		return err
 	}
