@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -25,6 +26,9 @@ func Stripe(secrets ...string) (Verifier, error) {
 		if kind, _, _ := strings.Cut(secret, "_"); kind == "sk" || kind == "rk" || kind == "pk" {
 			return nil, errors.New("is an API key: use the endpoint's signing secret, which begins with whsec_")
 		}
+		if secret == "whsec_" { // "whsec_$SECRET" with the variable unset
+			return nil, nil
+		}
 		return verbatim(secret)
 	})
 	if err != nil {
@@ -32,8 +36,8 @@ func Stripe(secrets ...string) (Verifier, error) {
 	}
 	return func(r *http.Request, body []byte) (Event, error) {
 		const header = "Stripe-Signature"
-		timestamp := cmp.Or(fields(r, header, ",", "t=")...)
-		if err := keys.check(header, fields(r, header, ",", "v1="), hex.DecodeString, timestamp+".", body); err != nil {
+		timestamp := cmp.Or(fields(r, header, "t=")...)
+		if err := keys.check(header, fields(r, header, "v1="), hex.DecodeString, timestamp+".", body); err != nil {
 			return Event{}, err
 		}
 		var payload struct {
@@ -65,7 +69,7 @@ func GitHub(secrets ...string) (Verifier, error) {
 	}
 	return func(r *http.Request, body []byte) (Event, error) {
 		const header, idHeader = "X-Hub-Signature-256", "X-GitHub-Delivery"
-		if err := keys.check(header, fields(r, header, ",", "sha256="), hex.DecodeString, "", body); err != nil {
+		if err := keys.check(header, fields(r, header, "sha256="), hex.DecodeString, "", body); err != nil {
 			return Event{}, err
 		}
 		// The body says whether it is a form, since Content-Type is not signed.
@@ -92,7 +96,7 @@ func Shopify(secrets ...string) (Verifier, error) {
 	}
 	return func(r *http.Request, body []byte) (Event, error) {
 		const header, idHeader = "X-Shopify-Hmac-Sha256", "X-Shopify-Webhook-Id"
-		if err := keys.check(header, fields(r, header, ",", ""), decodeBase64, "", body); err != nil {
+		if err := keys.check(header, fields(r, header, ""), decodeBase64, "", body); err != nil {
 			return Event{}, err
 		}
 		return newEvent("the "+idHeader+" header", r.Header.Get(idHeader), r.Header.Get("X-Shopify-Topic"), body)
@@ -117,7 +121,7 @@ func Slack(secrets ...string) (Verifier, error) {
 	return func(r *http.Request, body []byte) (Event, error) {
 		const header = "X-Slack-Signature"
 		timestamp := r.Header.Get("X-Slack-Request-Timestamp")
-		err := cmp.Or(keys.check(header, fields(r, header, ",", "v0="), hex.DecodeString, "v0:"+timestamp+":", body), checkFresh(timestamp))
+		err := cmp.Or(keys.check(header, fields(r, header, "v0="), hex.DecodeString, "v0:"+timestamp+":", body), checkFresh(timestamp))
 		if err != nil {
 			return Event{}, err
 		}
@@ -179,7 +183,7 @@ func StandardWebhooks(secrets ...string) (Verifier, error) {
 			family = "svix-"
 		}
 		header, id, timestamp := family+"signature", r.Header.Get(family+"id"), r.Header.Get(family+"timestamp")
-		err := cmp.Or(keys.check(header, fields(r, header, "", "v1,"), decodeBase64, id+"."+timestamp+".", body), checkFresh(timestamp))
+		err := cmp.Or(keys.check(header, fields(r, header, "v1,"), decodeBase64, id+"."+timestamp+".", body), checkFresh(timestamp))
 		if err != nil {
 			return Event{}, err
 		}
@@ -194,6 +198,9 @@ func StandardWebhooks(secrets ...string) (Verifier, error) {
 func newEvent(idSource, id, eventType string, body []byte) (Event, error) {
 	if id == "" {
 		return Event{}, refuse(http.StatusBadRequest, "%s is missing, so the event cannot be told from its duplicates", idSource)
+	}
+	if strings.ContainsRune(id, utf8.RuneError) { // what parse makes of any broken text, so two IDs could become one
+		return Event{}, refuse(http.StatusBadRequest, "%s is not valid UTF-8", idSource)
 	}
 	return Event{ID: id, Type: eventType, Body: body}, nil
 }

@@ -61,14 +61,20 @@ func (k keys) check(header string, signatures []string, decode func(string) ([]b
 }
 
 // fields returns the rest of each of a header's fields that begins with prefix. White space and
-// the given separators part the fields, and repeated headers count as one.
-func fields(r *http.Request, header, separators, prefix string) []string {
+// commas part the fields, since a proxy may join repeated headers.
+func fields(r *http.Request, header, prefix string) []string {
+	const separators = " \t,"
 	var found []string
-	isSeparator := func(c rune) bool { return strings.ContainsRune(" \t"+separators, c) }
-	for field := range strings.FieldsFuncSeq(strings.Join(r.Header.Values(header), " "), isSeparator) {
-		if rest, ok := strings.CutPrefix(field, prefix); ok {
-			found = append(found, strings.TrimSuffix(rest, ",")) // a proxy joins repeated headers with commas
+	for rest := strings.Join(r.Header.Values(header), " "); rest != ""; {
+		field, wanted := strings.CutPrefix(strings.TrimLeft(rest, separators), prefix)
+		end := strings.IndexAny(field, separators)
+		if end < 0 {
+			end = len(field)
 		}
+		if wanted {
+			found = append(found, field[:end])
+		}
+		rest = field[end:]
 	}
 	return found
 }
