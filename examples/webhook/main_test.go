@@ -1,0 +1,35 @@
+package main
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/pgidem/pgidem/internal/testdb"
+)
+
+func TestMain(m *testing.M) { testdb.Main(m) }
+
+func TestTheStoryHoldsTwiceOnOneDatabase(t *testing.T) {
+	t.Parallel()
+	url := testdb.EmptyURL(t)
+	for range 2 {
+		var out strings.Builder
+		if err := run(t.Context(), &out, url); err != nil || !strings.HasSuffix(out.String(), "answers: [401], credits: 2, wallet: $40\n") {
+			t.Fatalf("got error %v after:\n%s", err, &out)
+		}
+	}
+}
+
+func TestTheStoryFailsOnAReceiverThatLosesEvents(t *testing.T) {
+	t.Parallel()
+	pool := testdb.Pool(t)
+	testdb.Exec(t, pool, createTables)
+	careless := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer careless.Close()
+	err := story{out: t.Output(), pool: pool, url: careless.URL, customer: "cus_1"}.tell(t.Context(), "secret")
+	if err == nil || !strings.Contains(err.Error(), "should have been") {
+		t.Errorf("got error %v", err)
+	}
+}
