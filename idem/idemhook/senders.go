@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"mime"
 	"net/http"
 	"net/url"
 	"strings"
@@ -156,7 +157,7 @@ func slackEvent(body []byte) (Event, error) {
 // StandardWebhooks verifies the symmetric ("v1") signatures of the Standard Webhooks
 // specification, under its own header names or Svix's. A secret is base64, with or without
 // "whsec_" before it. The event's ID is the webhook-id header, and its type is the body's "type"
-// if it has one.
+// if it has one. Any body is accepted, unless it is sent as application/json and is not JSON.
 //
 // A webhook-challenge request is answered with the first secret.
 func StandardWebhooks(secrets ...string) (Verifier, error) {
@@ -190,7 +191,11 @@ func StandardWebhooks(secrets ...string) (Verifier, error) {
 		var payload struct {
 			Type string `json:"type"`
 		}
-		_ = parse(body, &payload) // the specification only recommends JSON with a type
+		// The specification only recommends JSON with a type. But broken JSON would lose its type,
+		// and be acknowledged by work that ignores the types that it does not know.
+		if err := parse(body, &payload); err != nil && isBrokenJSON(r, body) {
+			return Event{}, err
+		}
 		return newEvent("the "+family+"id header", id, payload.Type, body)
 	}, nil
 }
@@ -205,9 +210,17 @@ func newEvent(idSource, id, eventType string, body []byte) (Event, error) {
 	return Event{ID: id, Type: eventType, Body: body}, nil
 }
 
-// parse matches names exactly, and does not mind broken text in the members that it skips.
+// lenient does not mind broken text in the members that are skipped.
+var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+
+func isBrokenJSON(r *http.Request, body []byte) bool {
+	mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
+	return mediaType == "application/json" && len(body) > 0 && !jsontext.Value(body).IsValid(lenient)
+}
+
+// parse matches names exactly.
 func parse[T any](body []byte, payload *T) error {
-	if err := json.Unmarshal(body, payload, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true)); err != nil {
+	if err := json.Unmarshal(body, payload, lenient); err != nil {
 		return refuse(http.StatusBadRequest, "the body is not the sender's JSON event: %v", err)
 	}
 	return nil

@@ -91,6 +91,20 @@ func TestOnlyTheTopLevelNamesAnEvent(t *testing.T) {
 	wantEvent(t, standard.verify(t, secret), standard.request(delivery{body: "<not-json/>"}), "evt_1", "")
 }
 
+func TestBrokenJSONDoesNotPassAsAnEventWithoutAType(t *testing.T) {
+	t.Parallel()
+	asJSON := func(body string) *http.Request {
+		r := standard.request(delivery{body: body})
+		r.Header.Set("Content-Type", "Application/JSON; charset=utf-8")
+		return r
+	}
+	_, err := check(standard.verify(t, secret), asJSON(`{"rate":NaN,"type":"paid"}`))
+	wantError(t, err, "invalid character 'N'")
+	for _, body := range []string{`{"type":3}`, `[{"type":"paid"}]`} {
+		wantEvent(t, standard.verify(t, secret), asJSON(body), "evt_1", "")
+	}
+}
+
 func TestGitHubsFormsGiveTheirJSON(t *testing.T) {
 	t.Parallel()
 	const payload = `{"zen": "a+b & 100%; é"}`
