@@ -1,4 +1,6 @@
 version: "2"
+run:
+  build-tags: [citus]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, errorlint, gocritic, misspell, nolintlint, revive, rowserrcheck, unconvert, unparam, usestdlibvars]

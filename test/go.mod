@@ -4,6 +4,8 @@ go 1.26.0
 
 require github.com/pgidem/pgidem v0.0.0
 
+require github.com/grpc-ecosystem/go-grpc-middleware/v2 v2.3.4 // indirect
+
 require (
 	connectrpc.com/connect v1.21.1 // indirect
 	github.com/anthropics/anthropic-sdk-go/v2 v2.19.0 // indirect
@@ -60,6 +62,9 @@ require (
 	github.com/openai/openai-go/v3 v3.105.0 // indirect
 	github.com/pb33f/ordered-map/v2 v2.3.1 // indirect
 	github.com/pelletier/go-toml/v2 v2.4.3 // indirect
+	github.com/pgidem/pgidem/contrib/idemconnect v0.0.0
+	github.com/pgidem/pgidem/contrib/idemgrpc v0.0.0
+	github.com/pgidem/pgidem/contrib/internal v0.0.0
 	github.com/philhofer/fwd v1.2.1 // indirect
 	github.com/quic-go/qpack v0.6.0 // indirect
 	github.com/quic-go/quic-go v0.64.1 // indirect
@@ -98,3 +103,9 @@ require (
 )
 
 replace github.com/pgidem/pgidem => ../
+
+replace github.com/pgidem/pgidem/contrib/internal => ../contrib/internal
+
+replace github.com/pgidem/pgidem/contrib/idemgrpc => ../contrib/idemgrpc
+
+replace github.com/pgidem/pgidem/contrib/idemconnect => ../contrib/idemconnect

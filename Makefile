@@ -1,0 +1,61 @@
+# docs/development.md says what each target needs.
+
+MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod contrib/*/go.mod examples/go.mod test/go.mod))
+BIN := $(CURDIR)/bin
+
+.PHONY: check test race example vet lint generate generated modules api pgbouncer citus fuzz bench chaos release
+
+check: vet lint generated modules api race example
+
+test:
+	go test work
+
+race:
+	go test -race -timeout 30m work
+
+example:
+	go run ./examples/checkout
+
+vet:
+	go build work
+	go vet -tags citus work
+
+lint: $(BIN)/golangci-lint
+	$(BIN)/golangci-lint run $(addsuffix /...,$(MODULES))
+
+generate: $(BIN)/sqlc
+	$(BIN)/sqlc generate
+
+generated: $(BIN)/sqlc
+	$(BIN)/sqlc diff
+
+# Users get each module without the workspace.
+modules:
+	for module in $(MODULES); do (cd $$module && export GOWORK=off && go mod tidy -diff && go build ./...) || exit 1; done
+
+api: $(BIN)/apidiff
+	APIDIFF=$(BIN)/apidiff scripts/check-api.sh
+
+pgbouncer:
+	pg_virtualenv -o max_connections=500 scripts/through-pgbouncer.sh go test -count=1 -timeout 30m work
+
+citus:
+	go test -count=1 -tags citus ./test/citus
+
+fuzz:
+	scripts/fuzz.sh
+
+bench:
+	go run ./test/bench $(ARGS)
+
+chaos:
+	go run ./test/chaos -ops 100000 -faults 200 -seed 1 $(ARGS)
+
+release:
+	scripts/release.sh $(VERSION)
+
+$(BIN)/sqlc: PACKAGE := github.com/sqlc-dev/sqlc/cmd/sqlc
+$(BIN)/golangci-lint: PACKAGE := github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+$(BIN)/apidiff: PACKAGE := golang.org/x/exp/cmd/apidiff
+$(BIN)/%: tools/go.mod
+	GOWORK=off CGO_ENABLED=0 go build -C tools -o $@ $(PACKAGE)

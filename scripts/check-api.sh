@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Fails if a program written against the commit in .ci/api-baseline would no longer compile.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+baseline=$(mktemp -d)
+trap 'rm -rf "$baseline"' EXIT
+git archive "$(cat .ci/api-baseline)" | tar -x -C "$baseline"
+
+status=0
+for package in $(go list -C "$baseline" ./idem/... ./migrations github.com/pgidem/pgidem/contrib/... | grep -v /internal); do
+	(cd "$baseline" && "$APIDIFF" -w old.api "$package")
+	breaks=$("$APIDIFF" -incompatible "$baseline/old.api" "$package")
+	if [[ -n $breaks ]]; then
+		printf '%s\n%s\n' "$package" "$breaks"
+		status=1
+	fi
+done
+exit $status
