@@ -1,0 +1,130 @@
+// Package formats_test opens what each release stored. A dump in testdata is never changed.
+package formats_test
+
+import (
+	"flag"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/pgidem/pgidem/idem"
+	"github.com/pgidem/pgidem/internal/testdb"
+	"github.com/pgidem/pgidem/migrations"
+)
+
+var newDump = flag.String("dump", "", "also write this version's keys to a new `file`")
+
+func TestMain(m *testing.M) { testdb.Main(m) }
+
+func readDumps(t *testing.T) map[string]string {
+	t.Helper()
+	names, err := filepath.Glob("testdata/*.sql")
+	if err != nil || len(names) == 0 {
+		t.Fatalf("found no dump: %v", err)
+	}
+	dumps := map[string]string{}
+	for _, name := range names {
+		dump, err := os.ReadFile(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		dumps[filepath.Base(name)] = string(dump)
+	}
+	return dumps
+}
+
+// toThePresent makes it seem that the dump was made just now.
+const toThePresent = `
+	WITH age AS (SELECT now() - max(updated_at) AS of FROM idem_keys),
+		leases AS (UPDATE idem_leases SET lease_until = lease_until + age.of FROM age)
+	UPDATE idem_keys
+	SET lease_until = lease_until + age.of, retry_until = retry_until + age.of, expires_at = expires_at + age.of
+	FROM age`
+
+func wantEveryKeyToOpen(t *testing.T, dump string) {
+	url := testdb.EmptyURL(t)
+	pool := testdb.Connect(t, url)
+	if _, err := pool.Exec(t.Context(), dump); err != nil {
+		t.Fatal(err)
+	}
+	testdb.Exec(t, pool, toThePresent)
+	a := newApp(t, pool, true)
+	a.must(migrations.Up(t.Context(), url, migrations.Options{}))
+	a.must(a.client.Check(t.Context()))
+
+	unopened := testdb.Value[int](t, pool, "SELECT count(*) FROM idem_keys")
+	for _, s := range specimens {
+		if !strings.Contains(dump, `"key":"`+s.key+`"`) {
+			continue // the specimen is newer than the dump
+		}
+		unopened--
+		found, err := a.client.Lookup(t.Context(), s.key, idem.LookupOptions{})
+		if err != nil || found[0].State != s.state || (len(found[0].Audit) == 1) != (s.key == "resolved") {
+			t.Errorf("%s: found %+v, %v; want it %s", s.key, found, err, s.state)
+		}
+		if got := s.call(a, s.key); got != s.want {
+			t.Errorf("%s: the retry got %q, want %q", s.key, got, s.want)
+		}
+	}
+	if unopened != 0 {
+		t.Errorf("%d keys of the dump have no specimen", unopened)
+	}
+}
+
+func TestWhatEveryReleaseStoredOpens(t *testing.T) {
+	for name, dump := range readDumps(t) {
+		t.Run(name, func(t *testing.T) { wantEveryKeyToOpen(t, dump) })
+	}
+}
+
+func TestWhatThisVersionStoresOpens(t *testing.T) {
+	a := newApp(t, testdb.Pool(t), false)
+	for _, s := range specimens {
+		s.call(a, s.key)
+	}
+	dump := dumpOf(t, a.pool)
+	wantEveryKeyToOpen(t, dump)
+	if *newDump != "" && !t.Failed() {
+		file, err := os.OpenFile(*newDump, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+		a.must(err)
+		_, err = file.WriteString(dump)
+		a.must(err)
+		a.must(file.Close())
+	}
+}
+
+func dumpOf(t *testing.T, pool *pgxpool.Pool) string {
+	t.Helper()
+	dump, err := migrations.SQL(migrations.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	testdb.Exec(t, pool, "UPDATE idem_keys SET owner = 'host:1'")
+	for _, table := range []string{"idem_keys", "idem_leases", "idem_audit"} {
+		dump += testdb.Value[string](t, pool, `
+			SELECT string_agg(format(E'\nINSERT INTO %s SELECT * FROM json_populate_record(NULL::%1$s, $$%s$$);', $1::text, to_json(t)), '' ORDER BY key)
+			FROM `+table+` t`, table)
+	}
+	return dump + "\n"
+}
+
+// A dump begins with the migrations of its release, word for word.
+func TestEveryMigrationIsInADumpUnedited(t *testing.T) {
+	var dumps strings.Builder
+	for _, dump := range readDumps(t) {
+		dumps.WriteString(dump)
+	}
+	names, err := fs.Glob(migrations.FS, "*.up.sql")
+	if err != nil || len(names) == 0 {
+		t.Fatalf("found no migration: %v", err)
+	}
+	for _, name := range names {
+		if text, err := migrations.FS.ReadFile(name); err != nil || !strings.Contains(dumps.String(), string(text)) {
+			t.Errorf("%s is in no dump (%v): a released migration is never edited, and a new one needs a new dump", name, err)
+		}
+	}
+}

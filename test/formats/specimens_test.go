@@ -1,0 +1,132 @@
+package formats_test
+
+import (
+	"context"
+	"strings"
+
+	"github.com/pgidem/pgidem/idem"
+	"github.com/pgidem/pgidem/idem/idemagent"
+	"github.com/pgidem/pgidem/internal/testdb"
+)
+
+// A specimen is one stored key. Its call makes the key before the upgrade and is the retry after
+// it, which only gets want if the fingerprint and the downstream key are still the same.
+// Neither a specimen nor its want may change once it is in a dump.
+type specimen struct {
+	key   string
+	state idem.State
+	want  string
+	call  func(a *app, key string) string
+}
+
+func doing(first work) func(*app, string) string {
+	return func(a *app, key string) string { return a.do(request(key), a.before(first)) }
+}
+
+func withInput(input any) func(*app, string) string {
+	return func(a *app, key string) string { return a.do(idem.Request{Key: key, Input: input}, a.before(succeed)) }
+}
+
+func posting(contentType, body string, first work) func(*app, string) string {
+	return func(a *app, key string) string { return a.post(key, contentType, body, first) }
+}
+
+func returning(value string, err error) work {
+	return func(context.Context) (string, error) { return value, err }
+}
+
+// aged moves the key's times back before the dump is made.
+func aged(by string, call func(*app, string) string) func(*app, string) string {
+	return func(a *app, key string) string {
+		outcome := call(a, key)
+		if !a.upgraded {
+			testdb.Exec(a, a.pool, `UPDATE idem_keys SET lease_until = lease_until - $2::interval,
+				retry_until = retry_until - $2::interval, expires_at = expires_at - $2::interval WHERE key = $1`, key, by)
+		}
+		return outcome
+	}
+}
+
+func abandoning(a *app, key string) string { return a.abandon(request(key)) }
+func halfDone(a *app, key string) string   { return a.do(request(key), a.afterStep(fail)) }
+
+func atMostOnce(a *app, key string) string {
+	r := request(key)
+	r.AtMostOnce = true
+	return a.do(r, a.before(fail))
+}
+
+func resolved(a *app, key string) string {
+	outcome := atMostOnce(a, key)
+	if !a.upgraded {
+		found, err := a.client.Lookup(a.Context(), key, idem.LookupOptions{})
+		a.must(err)
+		a.must(a.client.Resolve(a.Context(), found[0].KeyID, found[0].Revision, idem.Resolution{
+			Change: idem.Change{Actor: "on-call", Reason: "found at the provider"}, Result: &idem.Saved{Value: []byte(`"by hand"`)},
+		}))
+	}
+	return outcome
+}
+
+func renewed(a *app, key string) string {
+	outcome := aged("2 hours", abandoning)(a, key)
+	if !a.upgraded {
+		testdb.Exec(a, a.pool, "INSERT INTO idem_leases (key, token, lease_until) SELECT key, token, now() + '1 hour' FROM idem_keys WHERE key = $1", key)
+	}
+	return outcome
+}
+
+const (
+	jsonBody = `{"b": [1.50, 1e2, "\u00e9"], "a": 9007199254740993}`
+	upload   = "--x\r\nContent-Disposition: form-data; name=\"note\"\r\n\r\nhi\r\n" +
+		"--x\r\nContent-Disposition: form-data; name=\"file\"; filename=\"a.txt\"\r\nContent-Type: text/plain\r\n\r\n\x00\xff\r\n--x--\r\n"
+)
+
+var specimens = []specimen{
+	{"value", idem.StateDone, "first", doing(succeed)},
+	{"final-error", idem.StateDone, "final card_declined: no funds", doing(returning("", &idem.FinalError{Code: "card_declined", Message: "no funds"}))},
+	{"unencodable", idem.StateDone, "unreadable", doing(returning("\xff", nil))},
+	{"nil-input", idem.StateDone, "first", withInput(nil)},
+	{"bytes-input", idem.StateDone, "first", withInput([]byte{0, 0xff})},
+	{"map-input", idem.StateDone, "first", withInput(map[string][]float64{"é": {1e21, 0.5}, "a": nil, "\U0001F600": {}, "\uFB33": {}})},
+	{"transaction", idem.StateDone, "first", (*app).doTx},
+	{"resolved", idem.StateDone, "by hand", resolved},
+	{"encrypted", idem.StateDone, "first", func(a *app, key string) string { return doing(succeed)(a.encrypted(), key) }},
+
+	{"running", idem.StateRunning, "in progress", abandoning},
+	{"renewed", idem.StateRunning, "in progress", renewed},
+	{"expired", idem.StateExpired, "again 8f07dc83-dfb8-46e7-995c-62515d2a2185", aged("2 days", doing(succeed))},
+	{"failed", idem.StateOpen, "again a89850e2-b2ea-42e5-a0cf-40928988ba4f", doing(fail)},
+	{"crashed", idem.StateStuck, "again 5c8283fc-3864-4261-9155-e00e97afefe5", aged("2 hours", abandoning)},
+	{"panicked", idem.StateStuck, "again 7a30e31f-9e98-4e2d-bf24-752b9289c97c", doing(func(context.Context) (string, error) { panic(errProvider) })},
+	{"half-done", idem.StateOpen, "first, again f4c1e3f6-1860-4b3e-803c-48ebe73ecc00", halfDone},
+	{"half-done-encrypted", idem.StateOpen, "first, again 8c48ae19-d284-4f27-b818-a8cf480021d1", func(a *app, key string) string {
+		return halfDone(a.encrypted(), key)
+	}},
+	{"half-done-long-ago", idem.StateInDoubt, "in doubt", aged("2 days", halfDone)},
+	{"at-most-once", idem.StateInDoubt, "in doubt", atMostOnce},
+
+	{"http-json", idem.StateDone, "/charges/1 first", posting("application/json; charset=utf-8", jsonBody, succeed)},
+	{"http-bad-json", idem.StateDone, "/charges/1 first", posting("application/json", `{"a":`, succeed)},
+	{"http-form", idem.StateDone, "/charges/1 first", posting("application/x-www-form-urlencoded", "b=2&a=%C3%A9+x&b=1", succeed)},
+	{"http-multipart", idem.StateDone, "/charges/1 first", posting("multipart/form-data; boundary=x", upload, succeed)},
+	{"http-raw", idem.StateDone, "/charges/1 first", posting("application/octet-stream", "\x00\xff", succeed)},
+	{"http-empty", idem.StateDone, "/charges/1 first", posting("", "", succeed)},
+	{"http-too-large", idem.StateDone, "410", posting("", "", returning(strings.Repeat("x", 200), nil))},
+	{"http-failed", idem.StateOpen, "/charges/1 again 63b30e01-48e0-466c-9241-e5df9ee52e2c", posting("application/json", jsonBody, fail)},
+
+	{"evt_1", idem.StateDone, "200 skipped", (*app).deliver},
+
+	{"intent-confirmed", idem.StateOpen, "again 6a9d3a8f-711e-4b36-989e-1df94367c36f", func(a *app, key string) string {
+		return a.intent(key, func(tool, idemagent.Intent) error { return nil })
+	}},
+	{"intent-done", idem.StateDone, "first", func(a *app, key string) string {
+		return a.intent(key, func(t tool, i idemagent.Intent) error {
+			_, err := t.Call(a.Context(), i, twentyDollars)
+			return err
+		})
+	}},
+	{"intent-revoked", idem.StateRevoked, "not confirmed", func(a *app, key string) string {
+		return a.intent(key, func(t tool, i idemagent.Intent) error { return t.Revoke(a.Context(), i) })
+	}},
+}
