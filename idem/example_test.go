@@ -21,6 +21,20 @@ var shop struct {
 	wire   func(ctx context.Context, cents int) (reference string, err error)
 }
 
+func ExampleDo() {
+	ctx, client := context.Background(), shop.client
+	account, key, cents := "acct_42", "charge-7", 2000
+
+	request := idem.Request{Scope: "charge/" + account, Key: key, Input: cents}
+	result, err := idem.Do(ctx, client, request, func(ctx context.Context) (string, error) {
+		return shop.charge(ctx, idem.DownstreamKey(ctx, "charge"), cents)
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(result.Value, result.Replayed)
+}
+
 func ExampleDoTx() {
 	ctx, client, pool := context.Background(), shop.client, shop.pool
 	account, key, cents := "acct_42", "top-up-7", 2000
