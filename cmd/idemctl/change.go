@@ -1,0 +1,137 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/user"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pgidem/pgidem/idem"
+)
+
+// auditFlags fill an audit record.
+type auditFlags struct{ idem.Change }
+
+func (f *auditFlags) addTo(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.Reason, "reason", "", "the `text` that says why, for the audit record")
+	flags.StringVar(&f.Actor, "actor", "", "the `name` of who decided, for the audit record (default: user@host)")
+	flags.BoolVar(&f.DryRun, "dry-run", false, "say what would happen, and change nothing")
+}
+
+func (f *auditFlags) change() (idem.Change, error) {
+	if strings.TrimSpace(f.Reason) == "" {
+		return idem.Change{}, usageErrorf("--reason is missing: say why, for the audit record")
+	}
+	change := f.Change
+	change.Actor = cmp.Or(change.Actor, defaultActor())
+	return change, nil
+}
+
+func defaultActor() string {
+	name := fmt.Sprint("uid ", os.Getuid()) // all that a container may know
+	if current, err := user.Current(); err == nil {
+		name = current.Username
+	}
+	host, _ := os.Hostname() // the name alone is still a clue
+	return name + "@" + host
+}
+
+// changeFlags are those that resolve and delete share.
+type changeFlags struct {
+	scopeFlags
+	auditFlags
+	revision string
+	yes      bool
+}
+
+func (f *changeFlags) addTo(cmd *cobra.Command) {
+	f.scopeFlags.addTo(cmd)
+	f.auditFlags.addTo(cmd)
+	cmd.Flags().StringVar(&f.revision, "revision", "", "fail unless the key still has this `revision`, as printed by show")
+	cmd.Flags().BoolVarP(&f.yes, "yes", "y", false, "do not ask")
+}
+
+// A keyChange is what resolve or delete does to one key.
+type keyChange struct {
+	question string
+	becomes  idem.State
+	records  *idem.Saved // shown before the question
+	apply    func(ctx context.Context, client *idem.Client, id idem.KeyID, revision string, change idem.Change) error
+}
+
+// changedKey is the JSON of resolve and delete.
+type changedKey struct {
+	idem.KeyID
+	PreviousState idem.State `json:"previous_state"`
+	State         idem.State `json:"state"`
+	DryRun        bool       `json:"dry_run"`
+}
+
+// changeKey finds the key, checks the change, asks, and makes it if the key is still as it was shown.
+func (a *app) changeKey(cmd *cobra.Command, key string, f *changeFlags, encryptionKeys [][]byte, c keyChange) error {
+	ctx := cmd.Context()
+	change, err := f.change()
+	if err != nil {
+		return err
+	}
+	if cmd.Flags().Changed("revision") && f.revision == "" {
+		return usageErrorf("--revision is empty: give the one that show prints, or leave the flag out")
+	}
+	return a.withClient(ctx, encryptionKeys, func(client *idem.Client) error {
+		seen, err := a.findOne(ctx, client, key, f.within())
+		if err != nil {
+			return rejected(exitRefused, err)
+		}
+		revision := cmp.Or(strings.ToLower(f.revision), seen.Revision)
+		if !f.yes && !change.DryRun {
+			trial := change
+			trial.DryRun = true
+			if err := c.apply(ctx, client, seen.KeyID, revision, trial); err != nil {
+				return rejected(exitRefused, err)
+			}
+			writeKey(a.stderr, newShownKey(seen, nil))
+			writeSaved(a.stderr, "TO RECORD", c.records)
+			a.note("")
+			if err := a.confirm(ctx, c.question); err != nil {
+				return err
+			}
+		}
+		if err := c.apply(ctx, client, seen.KeyID, revision, change); err != nil {
+			return rejected(exitRefused, err)
+		}
+		return a.print(changedKey{seen.KeyID, seen.State, c.becomes, change.DryRun}, func(w io.Writer) {
+			if change.DryRun {
+				line(w, "Key %s is %s, and would be %s. Nothing was changed.", key, seen.State, c.becomes)
+			} else {
+				line(w, "Key %s was %s, and is now %s.", key, seen.State, c.becomes)
+			}
+		})
+	})
+}
+
+func (a *app) findOne(ctx context.Context, client *idem.Client, key string, within idem.Within) (idem.KeyDetail, error) {
+	found, err := client.Lookup(ctx, key, idem.LookupOptions{Within: within})
+	found = slices.DeleteFunc(found, func(k idem.KeyDetail) bool { return k.State == idem.StateDeleted })
+	switch {
+	case err != nil:
+		return idem.KeyDetail{}, err
+	case len(found) == 0:
+		return idem.KeyDetail{}, idem.ErrNotFound
+	case len(found) == 1:
+		return found[0], nil
+	}
+	rows := [][]string{{"SCOPE", "NAMESPACE", "STATE", "OPERATION", "AGE"}}
+	for _, k := range found {
+		rows = append(rows, []string{formatScope(k.Scope), k.Namespace, string(k.State), k.Operation, formatAge(k.AgeSeconds)})
+	}
+	table(a.stderr, rows)
+	return idem.KeyDetail{}, errors.New("these scopes all have the key: pick one with --scope and --namespace")
+}

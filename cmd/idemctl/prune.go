@@ -1,0 +1,106 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/pgidem/pgidem/idem"
+)
+
+type pruneFlags struct {
+	scopeFlags
+	auditFlags
+	opts idem.PruneOptions
+}
+
+func (a *app) pruneCommand() *cobra.Command {
+	f := pruneFlags{opts: idem.PruneOptions{Pause: 25 * time.Millisecond}}
+	cmd := &cobra.Command{
+		Use:   "prune",
+		Short: "Delete keys that are past their retention",
+		Long: `Delete keys that are past their retention, in short batches, and say what was kept and why.
+
+The application sets each key's retention: 24 hours by default, and 35 days for webhooks. A key
+with a live lease is never deleted. Several pruners may run at once, and Ctrl-C stops one after
+its batch.`,
+		Example: `  idemctl prune
+  idemctl prune --older-than 7d --dry-run
+  idemctl prune --scope load-test --older-than 1h --before-retention`,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			opts, err := f.options()
+			if err != nil {
+				return err
+			}
+			return a.withClient(cmd.Context(), nil, func(client *idem.Client) error {
+				progress := a.newProgressLine(opts.DryRun)
+				opts.Progress = progress.update
+				report, err := client.Prune(cmd.Context(), opts)
+				progress.erase()
+				return a.printReport(report, opts.DryRun, "written more recently than --older-than", err)
+			})
+		},
+	}
+	f.scopeFlags.addTo(cmd)
+	f.auditFlags.addTo(cmd)
+	flags := cmd.Flags()
+	flags.Var(durationVar(&f.opts.OlderThan), "older-than", "only keys last written at least this long ago, such as 24h or 7d")
+	flags.BoolVar(&f.opts.BeforeRetention, "before-retention", false, "also delete keys within their retention, whose retries then run again (needs --older-than)")
+	flags.BoolVar(&f.opts.HalfDone, "half-done", false, "also delete stuck, in-doubt and half-done open keys, with an audit record each (needs --reason)")
+	flags.IntVar(&f.opts.BatchSize, "batch-size", 1000, "the most keys in one transaction, up to 100000")
+	flags.Var(durationVar(&f.opts.Pause), "pause", "the rest after each batch; 0 for full speed")
+	return cmd
+}
+
+func (f *pruneFlags) options() (opts idem.PruneOptions, err error) {
+	opts = f.opts
+	opts.Within, opts.DryRun = f.within(), f.DryRun
+	if opts.Pause == 0 {
+		opts.Pause = -1 // zero would be the library's default
+	}
+	switch {
+	case opts.BatchSize < 1:
+		err = usageErrorf("--batch-size must be at least 1")
+	case opts.BeforeRetention && opts.OlderThan == 0:
+		err = usageErrorf("--before-retention needs --older-than, or it would delete every key")
+	case opts.HalfDone:
+		opts.Change, err = f.change()
+	}
+	return opts, err
+}
+
+// A progressLine rewrites one line of a terminal. Anywhere else it writes nothing.
+type progressLine struct {
+	terminal *os.File // or nil
+	verb     string
+	shownAt  time.Time
+}
+
+const eraseLine = "\r\x1b[K"
+
+func (a *app) newProgressLine(dryRun bool) *progressLine {
+	p := &progressLine{verb: "deleted"}
+	if dryRun {
+		p.verb = "counted"
+	}
+	if file, ok := a.stderr.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		p.terminal = file
+	}
+	return p
+}
+
+func (p *progressLine) update(report idem.PruneReport) {
+	if p.terminal != nil && time.Since(p.shownAt) >= 100*time.Millisecond {
+		p.shownAt = time.Now()
+		fmt.Fprintf(p.terminal, "%s%s %s so far", eraseLine, countOfKeys(report.Deleted), p.verb)
+	}
+}
+
+func (p *progressLine) erase() {
+	if !p.shownAt.IsZero() {
+		fmt.Fprint(p.terminal, eraseLine)
+	}
+}

@@ -1,0 +1,78 @@
+package main
+
+import (
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pgidem/pgidem/idem"
+)
+
+// A shownKey adds the downstream keys: those of its steps, and of the names that were asked for.
+type shownKey struct {
+	idem.KeyDetail
+	DownstreamKeys map[string]string `json:"downstream_keys"`
+}
+
+func newShownKey(detail idem.KeyDetail, names []string) shownKey {
+	shown := shownKey{KeyDetail: detail, DownstreamKeys: map[string]string{}}
+	for _, step := range detail.Steps {
+		shown.DownstreamKeys[step.Name] = step.DownstreamKey
+	}
+	for _, name := range names {
+		shown.DownstreamKeys[name] = detail.DownstreamKey(name)
+	}
+	return shown
+}
+
+func (a *app) showCommand() *cobra.Command {
+	var scope scopeFlags
+	var encryption encryptionFlags
+	var results bool
+	var downstream []string
+	cmd := &cobra.Command{
+		Use:   "show KEY",
+		Short: "Show a key's state, timeline, steps and audit records",
+		Long:  "Show all that is known of a key, in each scope that has it. With --json, print an array of them.",
+		Example: `  idemctl show order-1001
+  idemctl show order-1001 --scope acct_42 --result
+  idemctl show order-1001 --downstream charge`,
+		Args:              takes(1, 1, "one key"),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			encryptionKeys, err := encryption.keys()
+			if err != nil {
+				return err
+			}
+			return a.withClient(cmd.Context(), encryptionKeys, func(client *idem.Client) error {
+				details, err := client.Lookup(cmd.Context(), args[0], idem.LookupOptions{Within: scope.within(), Results: results})
+				if err != nil {
+					return rejected(exitUsage, err)
+				}
+				var keys []shownKey
+				for _, detail := range details {
+					keys = append(keys, newShownKey(detail, downstream))
+				}
+				return a.print(keys, func(w io.Writer) { writeKeys(w, keys) })
+			})
+		},
+	}
+	scope.addTo(cmd)
+	encryption.addTo(cmd)
+	cmd.Flags().BoolVar(&results, "result", false, "also print the saved result or response, and those of steps, which may hold personal data")
+	cmd.Flags().StringArrayVar(&downstream, "downstream", nil, "also print the downstream key for this `name`, for a call outside any step (may be repeated)")
+	return cmd
+}
+
+func writeKeys(w io.Writer, keys []shownKey) {
+	if len(keys) > 1 {
+		line(w, "%d scopes have this key. Pick one with --scope and --namespace.", len(keys))
+	}
+	for _, key := range keys {
+		if len(keys) > 1 {
+			line(w, "")
+			line(w, "---")
+		}
+		writeKey(w, key)
+	}
+}
