@@ -60,8 +60,8 @@ func (x *exchange) repeats(outer *exchange) bool {
 
 // outliveClient returns a context with the values and the deadline of the request's. The client
 // can end it only while it waits for another request.
-func (x *exchange) outliveClient(client context.Context) (ctx context.Context, cancel context.CancelFunc) {
-	ctx, cancel = context.WithoutCancel(client), func() {}
+func (x *exchange) outliveClient(client context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithoutCancel(client), func() {}
 	if deadline, ok := client.Deadline(); ok {
 		ctx, cancel = context.WithDeadline(ctx, deadline)
 	} else if x.Wait > 0 {
