@@ -1,0 +1,153 @@
+package idemhttp_test
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgidem/pgidem/idem"
+	"github.com/pgidem/pgidem/idem/idemhttp"
+	"github.com/pgidem/pgidem/internal/faultproxy"
+	"github.com/pgidem/pgidem/internal/testclient"
+	"github.com/pgidem/pgidem/internal/testdb"
+)
+
+// logLines is a log that a test can wait on.
+type logLines chan string
+
+func (l logLines) Write(line []byte) (int, error) {
+	select {
+	case l <- string(line):
+	default:
+	}
+	return len(line), nil
+}
+
+func (l logLines) want(t *testing.T, text string) {
+	t.Helper()
+	var seen []string
+	for len(l) > 0 {
+		seen = append(seen, <-l)
+	}
+	if !strings.Contains(strings.Join(seen, ""), text) {
+		t.Errorf("the log lacks %q: %q", text, seen)
+	}
+}
+
+func loggingClient(t *testing.T, url string) (*idem.Client, logLines) {
+	log := make(logLines, 100)
+	return testclient.New(t, testdb.Connect(t, url), idem.Config{Logger: slog.New(slog.NewTextHandler(log, nil))}), log
+}
+
+func TestPostgresDown(t *testing.T) {
+	t.Parallel()
+	proxy, url := faultproxy.ForURL(t, testdb.URL(t))
+	client, log := loggingClient(t, url)
+	h := protect(t, client, idemhttp.Config{}, numbered())
+	send(t, h, post("done", "")).wantFresh("1")
+
+	proxy.SetDown(true)
+	for _, key := range []string{"done", "new"} {
+		got := send(t, h, post(key, "")).wantProblem(503, idemhttp.CodeUnavailable, "same key").wantHeader("Retry-After", "1")
+		if strings.Contains(got.body, "127.0.0.1") {
+			t.Errorf("the caller saw the cause: %v", got)
+		}
+		log.want(t, "code=idempotency_unavailable")
+	}
+	send(t, h, post("", "")).wantFresh("2") // without a key there is nothing to look up
+}
+
+func TestUnmigratedDatabase(t *testing.T) {
+	t.Parallel()
+	client, log := loggingClient(t, testdb.EmptyURL(t))
+	send(t, protect(t, client, idemhttp.Config{}, mustNotRun(t)), post("k", "")).wantProblem(503, idemhttp.CodeUnavailable, "")
+	log.want(t, "migrate up")
+}
+
+func TestResponseOutlivesAFailedSave(t *testing.T) {
+	t.Parallel()
+	direct := testdb.URL(t)
+	proxy, url := faultproxy.ForURL(t, direct)
+	client, _ := loggingClient(t, url)
+	send(t, protect(t, client, idemhttp.Config{}, func(w http.ResponseWriter, _ *http.Request) {
+		proxy.SetDown(true)
+		_, _ = io.WriteString(w, "paid")
+	}), post("k", "")).wantFresh("paid")
+
+	proxy.SetDown(false)
+	other, _ := loggingClient(t, direct)
+	send(t, protect(t, other, idemhttp.Config{Wait: time.Minute}, mustNotRun(t)), post("k", "")).wantReplay("paid")
+}
+
+func TestLostCommitWithoutAKeyIsNotRetried(t *testing.T) {
+	t.Parallel()
+	proxy, url := faultproxy.ForURL(t, testdb.URL(t))
+	client, _ := loggingClient(t, url)
+	h := protect(t, client, idemhttp.Config{}, func(_ http.ResponseWriter, r *http.Request) {
+		if err := idem.WithTx(r.Context(), func(ctx context.Context, tx pgx.Tx) error {
+			_, err := tx.Exec(ctx, "CREATE TABLE orders ()")
+			return err
+		}); err != nil {
+			t.Error(err)
+		}
+		proxy.DropReplyTo("commit")
+	})
+	send(t, h, post("", "")).wantProblem(409, idemhttp.CodeInDoubt, "may have taken effect").wantHeader("X-Should-Retry", "false")
+}
+
+func TestUnreadableResponseIsNeverARerun(t *testing.T) {
+	t.Parallel()
+	pool := testdb.Pool(t)
+	h := protect(t, testclient.New(t, pool, idem.Config{}), idemhttp.Config{}, numbered())
+	send(t, h, post("k", "")).wantFresh("1")
+	for _, damaged := range []string{`\x10c8`, `\x7f`} {
+		testdb.Exec(t, pool, `UPDATE idem_keys SET result = $1::text::bytea`, damaged)
+		send(t, h, post("k", "")).wantProblem(500, idemhttp.CodeUnreadable, "will not run again")
+	}
+	send(t, h, post("other", "")).wantFresh("2")
+}
+
+func TestFail(t *testing.T) {
+	t.Parallel()
+	client := newClient(t)
+	failing := func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(w, r.Body)
+		idemhttp.Fail(r.Context(), errors.New("bad\x00luck"))
+	}
+	for _, tc := range []struct {
+		key, body string
+		cfg       idemhttp.Config
+		retry     func(answer)
+	}{
+		{"silent", "", idemhttp.Config{}, func(a answer) { a.wantFresh("1") }},
+		{"answered", "paid", idemhttp.Config{}, func(a answer) { a.wantReplay("paid") }},
+		{"at most once", "", idemhttp.Config{AtMostOnce: true}, func(a answer) { a.wantProblem(409, idemhttp.CodeInDoubt, "operator") }},
+	} {
+		send(t, protect(t, client, tc.cfg, failing), post(tc.key, tc.body)).wantFresh(tc.body)
+		tc.retry(send(t, protect(t, client, tc.cfg, numbered()), post(tc.key, tc.body)))
+	}
+}
+
+func TestHangUpEndsAWaitButNotTheHandler(t *testing.T) {
+	t.Parallel()
+	client, cfg := newClient(t), idemhttp.Config{Wait: time.Hour}
+	duplicate := protect(t, client, cfg, mustNotRun(t))
+	connection, hangUp := context.WithCancel(t.Context())
+	send(t, protect(t, client, cfg, func(w http.ResponseWriter, r *http.Request) {
+		time.AfterFunc(100*time.Millisecond, hangUp)
+		if got := send(t, duplicate, post("k", "").WithContext(connection)); got.header.Get("Retry-After") == "" {
+			t.Errorf("the duplicate got %v", got)
+		}
+		if r.Context().Err() == nil {
+			_, _ = io.WriteString(w, "paid")
+		}
+	}), post("k", "").WithContext(connection))
+	send(t, duplicate, post("k", "")).wantReplay("paid")
+}
