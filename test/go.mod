@@ -63,6 +63,10 @@ require (
 	github.com/pb33f/ordered-map/v2 v2.3.1 // indirect
 	github.com/pelletier/go-toml/v2 v2.4.3 // indirect
 	github.com/pgidem/pgidem/contrib/idemconnect v0.0.0
+	github.com/pgidem/pgidem/contrib/idemecho v0.0.0
+	github.com/pgidem/pgidem/contrib/idemecho4 v0.0.0
+	github.com/pgidem/pgidem/contrib/idemfiber v0.0.0
+	github.com/pgidem/pgidem/contrib/idemgin v0.0.0
 	github.com/pgidem/pgidem/contrib/idemgrpc v0.0.0
 	github.com/pgidem/pgidem/contrib/internal v0.0.0
 	github.com/philhofer/fwd v1.2.1 // indirect
@@ -109,3 +113,11 @@ replace github.com/pgidem/pgidem/contrib/internal => ../contrib/internal
 replace github.com/pgidem/pgidem/contrib/idemgrpc => ../contrib/idemgrpc
 
 replace github.com/pgidem/pgidem/contrib/idemconnect => ../contrib/idemconnect
+
+replace github.com/pgidem/pgidem/contrib/idemgin => ../contrib/idemgin
+
+replace github.com/pgidem/pgidem/contrib/idemecho => ../contrib/idemecho
+
+replace github.com/pgidem/pgidem/contrib/idemecho4 => ../contrib/idemecho4
+
+replace github.com/pgidem/pgidem/contrib/idemfiber => ../contrib/idemfiber
