@@ -161,3 +161,25 @@ func TestTheRecommendedOrder(t *testing.T) {
 		}
 	})
 }
+
+// The handler may be half-way through a charge when the timeout answers for it.
+func TestTimeoutOutsideKeepsTheKeyForAHandlerThatRunsOn(t *testing.T) {
+	everywhere(t, func(t *rig) {
+		g, req := t.newGate(), charge()
+		hurried := t.serve(app{outside: []layer{timeLimit}}, func(ctx context.Context, _ int64) reply {
+			<-ctx.Done()
+			g.hold()
+			return created(`"late"`)
+		})
+		go func() {
+			for hurried.runs.Load() == 0 && t.Context().Err() == nil {
+				hurried.send(req)
+			}
+		}()
+		g.await()
+		patient := t.serve(app{}, numbered)
+		patient.send(req).wantInProgress()
+		g.open()
+		patient.sendWhile(req, 409).wantReplay(201, `"late"`)
+	})
+}

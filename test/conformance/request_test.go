@@ -1,10 +1,13 @@
 package conformance
 
 import (
+	"bufio"
 	"context"
 	"crypto/rand"
 	"fmt"
+	"io"
 	"mime/multipart"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -156,5 +159,22 @@ func TestOperatorsSeeTheRequest(t *testing.T) {
 		if key := keys[0]; key.Scope != "ada" || key.Labels["user"] != "ada" || !strings.HasPrefix(key.Operation, "POST /charges/") {
 			t.Errorf("the key is %+v", key)
 		}
+	})
+}
+
+// Go's client does not send a NUL in a header.
+func TestNULInAKeyIsRefused(t *testing.T) {
+	everywhere(t, func(t *rig) {
+		s := t.serve(app{}, numbered)
+		conn, err := net.Dial("tcp", strings.TrimPrefix(s.url, "http://"))
+		check(t.T, err)
+		defer conn.Close()
+		_, err = io.WriteString(conn, "POST /charges/1 HTTP/1.1\r\nHost: shop\r\nUser: ada\r\nIdempotency-Key: a\x00b\r\nContent-Length: 2\r\n\r\n{}")
+		check(t.T, err)
+		resp, err := http.ReadResponse(bufio.NewReader(conn), nil)
+		check(t.T, err)
+		defer resp.Body.Close()
+		answer{t: t.T, status: resp.StatusCode, header: resp.Header}.wantFresh(400)
+		s.wantRuns(0)
 	})
 }
