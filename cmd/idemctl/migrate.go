@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pgidem/pgidem/internal/dburl"
 	"github.com/pgidem/pgidem/migrations"
 )
 
@@ -32,6 +31,9 @@ func (a *app) migrating(cmd *cobra.Command, change func(ctx context.Context, arg
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if lockTimeout == 0 {
 			return usageErrorf("--lock-timeout must be more than 0")
+		}
+		if _, err := parseURL(a.url()); err != nil {
+			return err
 		}
 		if err := change(cmd.Context(), args, migrations.Options{Schema: a.schema, LockTimeout: lockTimeout}); err != nil {
 			return err
@@ -74,7 +76,7 @@ func (a *app) downCommand() *cobra.Command {
 }
 
 func (a *app) confirmDrop(ctx context.Context) error {
-	cfg, err := dburl.Parse(a.url())
+	cfg, err := parseURL(a.url())
 	if err != nil {
 		return err
 	}
@@ -109,6 +111,9 @@ func (a *app) statusCommand() *cobra.Command {
 		Short:   "Print the version, and exit with 3 if migrations are pending",
 		Example: `  idemctl migrate status`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if _, err := parseURL(a.url()); err != nil {
+				return err
+			}
 			state, err := a.printMigrationState(cmd.Context())
 			if err == nil && state.Pending() {
 				err = withExit(exitAttention, errors.New("migrations are pending: run `idemctl migrate up`"))
