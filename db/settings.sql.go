@@ -9,7 +9,7 @@ import (
 
 const borrowSettings = `-- name: BorrowSettings :exec
 SELECT
-    set_config('plan_cache_mode', 'force_generic_plan', true),
+    set_config('plan_cache_mode', CASE WHEN current_setting('citus.version', true) IS NULL THEN 'force_generic_plan' ELSE 'auto' END, true),
     set_config('enable_seqscan', 'off', true),
     set_config('jit', 'off', true),
     set_config('lock_timeout', $1::text, true)
@@ -37,7 +37,7 @@ func (q *Queries) BorrowSettings(ctx context.Context, lockTimeoutMs string) erro
 
 const pinSettings = `-- name: PinSettings :exec
 SELECT
-    set_config('plan_cache_mode', 'force_generic_plan', true),
+    set_config('plan_cache_mode', CASE WHEN current_setting('citus.version', true) IS NULL THEN 'force_generic_plan' ELSE 'auto' END, true),
     set_config('enable_seqscan', 'off', true),
     set_config('jit', 'off', true),
     set_config('lock_timeout', $1::text, true)
@@ -45,6 +45,7 @@ SELECT
 
 // Precedes every statement on the SDK's own connections. A plan made while the table was empty
 // would stay a sequential scan as it grows. The settings are local, so they pass through PgBouncer.
+// Citus routes a statement by its key's value, which a generic plan lacks.
 func (q *Queries) PinSettings(ctx context.Context, lockTimeoutMs string) error {
 	_, err := q.db.Exec(ctx, pinSettings, lockTimeoutMs)
 	return err

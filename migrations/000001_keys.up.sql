@@ -66,10 +66,7 @@ SELECT
     (CASE
         WHEN k.status IN ('done', 'revoked') THEN
             CASE WHEN k.expires_at <= now() THEN 'expired' ELSE k.status END
-        WHEN k.status = 'running' AND (
-            k.lease_until > now()
-            OR (SELECT l.lease_until FROM idem_leases l WHERE l.key = k.key AND l.token = k.token) > now()
-        ) THEN 'running'
+        WHEN k.status = 'running' AND greatest(k.lease_until, l.lease_until) > now() THEN 'running'
         WHEN k.status IN ('running', 'stuck') THEN
             CASE WHEN k.at_most_once OR k.retry_until <= now() THEN 'in_doubt' ELSE 'stuck' END
         WHEN k.status = 'open' AND k.steps_started IS NULL THEN
@@ -77,4 +74,6 @@ SELECT
         WHEN k.status = 'open' AND k.retry_until > now() THEN 'open'
         ELSE 'in_doubt'
     END)::text AS state
-FROM idem_keys k;
+FROM idem_keys k
+-- With a subquery here, Citus would ask every shard about each key.
+LEFT JOIN idem_leases l ON l.key = k.key AND l.token = k.token;

@@ -1,8 +1,9 @@
 -- name: PinSettings :exec
 -- Precedes every statement on the SDK's own connections. A plan made while the table was empty
 -- would stay a sequential scan as it grows. The settings are local, so they pass through PgBouncer.
+-- Citus routes a statement by its key's value, which a generic plan lacks.
 SELECT
-    set_config('plan_cache_mode', 'force_generic_plan', true),
+    set_config('plan_cache_mode', CASE WHEN current_setting('citus.version', true) IS NULL THEN 'force_generic_plan' ELSE 'auto' END, true),
     set_config('enable_seqscan', 'off', true),
     set_config('jit', 'off', true),
     set_config('lock_timeout', sqlc.arg(lock_timeout_ms)::text, true);
@@ -11,7 +12,7 @@ SELECT
 -- PinSettings for a user's transaction: it first stashes what RestoreSettings puts back. It also
 -- counts the transaction's claims, which stop taking advisory locks before they fill the lock table.
 SELECT
-    set_config('plan_cache_mode', 'force_generic_plan', true),
+    set_config('plan_cache_mode', CASE WHEN current_setting('citus.version', true) IS NULL THEN 'force_generic_plan' ELSE 'auto' END, true),
     set_config('enable_seqscan', 'off', true),
     set_config('jit', 'off', true),
     set_config('lock_timeout', sqlc.arg(lock_timeout_ms)::text, true)

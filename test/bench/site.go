@@ -48,7 +48,7 @@ type siteConfig struct {
 }
 
 const distribute = `
-	SELECT create_distributed_table('idem_keys', 'key');
+	SELECT create_distributed_table('idem_keys', 'key', colocate_with => 'none', shard_count => 48);
 	SELECT create_distributed_table('idem_leases', 'key', colocate_with => 'idem_keys');
 	SELECT create_distributed_table('idem_audit', 'key', colocate_with => 'idem_keys');
 	SELECT create_distributed_table('usual_keys', 'key')`
