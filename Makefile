@@ -1,7 +1,6 @@
 # docs/development.md says what each target needs.
 
 MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod contrib/*/go.mod examples/go.mod test/go.mod))
-BIN := $(CURDIR)/bin
 
 .PHONY: check test race example vet lint generate generated modules api pgbouncer citus fuzz bench chaos release
 
@@ -20,21 +19,21 @@ vet:
 	go build work
 	go vet -tags citus work
 
-lint: $(BIN)/golangci-lint
-	$(BIN)/golangci-lint run $(addsuffix /...,$(MODULES))
+lint: bin/golangci-lint
+	bin/golangci-lint run $(addsuffix /...,$(MODULES))
 
-generate: $(BIN)/sqlc
-	$(BIN)/sqlc generate
+generate: bin/sqlc
+	bin/sqlc generate
 
-generated: $(BIN)/sqlc
-	$(BIN)/sqlc diff
+generated: bin/sqlc
+	bin/sqlc diff
 
 # Users get each module without the workspace.
 modules:
 	for module in $(MODULES); do (cd $$module && export GOWORK=off && go mod tidy -diff && go build ./...) || exit 1; done
 
-api: $(BIN)/apidiff
-	APIDIFF=$(BIN)/apidiff scripts/check-api.sh
+api: bin/apidiff
+	scripts/check-api.sh
 
 pgbouncer:
 	pg_virtualenv -o max_connections=500 scripts/through-pgbouncer.sh go test -count=1 -timeout 30m work
@@ -54,8 +53,8 @@ chaos:
 release:
 	scripts/release.sh $(VERSION)
 
-$(BIN)/sqlc: PACKAGE := github.com/sqlc-dev/sqlc/cmd/sqlc
-$(BIN)/golangci-lint: PACKAGE := github.com/golangci/golangci-lint/v2/cmd/golangci-lint
-$(BIN)/apidiff: PACKAGE := golang.org/x/exp/cmd/apidiff
-$(BIN)/%: tools/go.mod
-	GOWORK=off CGO_ENABLED=0 go build -C tools -o $@ $(PACKAGE)
+bin/sqlc: PACKAGE := github.com/sqlc-dev/sqlc/cmd/sqlc
+bin/golangci-lint: PACKAGE := github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+bin/apidiff: PACKAGE := golang.org/x/exp/cmd/apidiff
+bin/%: tools/go.mod
+	GOWORK=off CGO_ENABLED=0 go build -C tools -o ../$@ $(PACKAGE)

@@ -3,14 +3,15 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
+apidiff=$PWD/bin/apidiff
 baseline=$(mktemp -d)
 trap 'rm -rf "$baseline"' EXIT
 git archive "$(cat .ci/api-baseline)" | tar -x -C "$baseline"
 
 status=0
 for package in $(go list -C "$baseline" ./idem/... ./migrations github.com/pgidem/pgidem/contrib/... | grep -v /internal); do
-	(cd "$baseline" && "$APIDIFF" -w old.api "$package")
-	breaks=$("$APIDIFF" -incompatible "$baseline/old.api" "$package")
+	(cd "$baseline" && "$apidiff" -w old.api "$package")
+	breaks=$("$apidiff" -incompatible "$baseline/old.api" "$package")
 	if [[ -n $breaks ]]; then
 		printf '%s\n%s\n' "$package" "$breaks"
 		status=1

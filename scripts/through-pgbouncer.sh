@@ -3,7 +3,7 @@
 # the server that libpq's variables name.
 set -euo pipefail
 
-port=${PGBOUNCER_PORT:-56432}
+port=${PGBOUNCER_PORT:-26432}
 dir=$(mktemp -d)
 cat >"$dir/pgbouncer.ini" <<INI
 [databases]
