@@ -1,0 +1,124 @@
+package idem_test
+
+import (
+	"bytes"
+	"context"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgidem/pgidem/idem"
+	"github.com/pgidem/pgidem/internal/testclient"
+	"github.com/pgidem/pgidem/internal/testdb"
+)
+
+const opsSecret = "jane@example.com"
+
+var opsOldKey, opsNewKey = bytes.Repeat([]byte{1}, 32), bytes.Repeat([]byte{2}, 32)
+
+func (r *rig) withKeys(keys ...[]byte) *idem.Client {
+	return testclient.New(r, r.pool, idem.Config{EncryptionKeys: keys})
+}
+
+func (r *rig) personal(context.Context) (string, error) {
+	r.runs.Add(1)
+	return opsSecret, nil
+}
+
+// opsSavers are the ways to store something personal. Each gives it back on a second call.
+var opsSavers = map[string]func(r *rig, c *idem.Client, key string) (string, error){
+	"Do": func(r *rig, c *idem.Client, key string) (string, error) {
+		result, err := idem.Do(r.Context(), c, idem.Request{Key: key}, r.personal)
+		return result.Value, err
+	},
+	"DoTx": func(r *rig, c *idem.Client, key string) (string, error) {
+		result, err := idem.DoTx(r.Context(), c, r.pool, idem.Request{Key: key}, func(ctx context.Context, _ pgx.Tx) (string, error) { return r.personal(ctx) })
+		return result.Value, err
+	},
+	"Step": func(r *rig, c *idem.Client, key string) (value string, stepErr error) {
+		_, err := idem.Do(r.Context(), c, idem.Request{Key: key}, func(ctx context.Context) (string, error) {
+			value, stepErr = idem.Step(ctx, "charge", r.personal)
+			return "", errProvider // so that the next call reaches the step again
+		})
+		if value == "" && stepErr == nil {
+			return "", err
+		}
+		return value, stepErr
+	},
+}
+
+func forEachSaver(t *testing.T, test func(r *rig, save func(c *idem.Client, key string) error)) {
+	t.Parallel()
+	for name, save := range opsSavers {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, idem.Config{})
+			test(r, func(c *idem.Client, key string) error {
+				value, err := save(r, c, key)
+				if err == nil && value != opsSecret {
+					t.Errorf("got %q, want %q", value, opsSecret)
+				}
+				return err
+			})
+		})
+	}
+}
+
+func (r *rig) wantRuns(want int64) {
+	r.Helper()
+	if got := r.runs.Load(); got != want {
+		r.Fatalf("%d runs, want %d", got, want)
+	}
+}
+
+func TestEncryptionHidesResultsAndStillReadsOlderPlainOnes(t *testing.T) {
+	forEachSaver(t, func(r *rig, save func(*idem.Client, string) error) {
+		encrypting := r.withKeys(opsOldKey)
+		txMust(r.T, save(r.client, "plain"))
+		txMust(r.T, save(encrypting, "plain"))
+		txMust(r.T, save(encrypting, "encrypted"))
+		r.wantRuns(2)
+		readable := testdb.Value[string](r, r.pool, `SELECT string_agg(key, ',') FROM idem_keys
+			WHERE position(convert_to($1, 'UTF8') IN coalesce(result, decode(steps_finished #>> '{charge,result}', 'base64'))) > 0`, opsSecret)
+		if readable != "plain" {
+			r.Errorf("the readable keys are %s, want only plain", readable)
+		}
+	})
+}
+
+func TestEachStageOfARotationWorksBesideTheNext(t *testing.T) {
+	forEachSaver(t, func(r *rig, save func(*idem.Client, string) error) {
+		stages := []*idem.Client{r.withKeys(opsOldKey), r.withKeys(opsOldKey, opsNewKey), r.withKeys(opsNewKey, opsOldKey)}
+		for i, names := range [][2]string{{"a", "b"}, {"c", "d"}} {
+			txMust(r.T, save(stages[i], names[0]))
+			txMust(r.T, save(stages[i+1], names[0]))
+			txMust(r.T, save(stages[i+1], names[1]))
+			txMust(r.T, save(stages[i], names[1]))
+		}
+		txMust(r.T, save(r.withKeys(opsNewKey), "d"))
+		r.wantRuns(4)
+	})
+}
+
+func TestAMissingEncryptionKeyIsAnErrorAndNoRerun(t *testing.T) {
+	forEachSaver(t, func(r *rig, save func(*idem.Client, string) error) {
+		txMust(r.T, save(r.withKeys(opsOldKey), "k"))
+		for _, lacking := range []*idem.Client{r.client, r.withKeys(opsNewKey)} {
+			txWantErr(r.T, save(lacking, "k"), idem.ErrUnreadable)
+			txWantErr(r.T, txErr(lacking.Lookup(r.Context(), "k", idem.LookupOptions{Results: true})), idem.ErrUnreadable)
+		}
+		txMust(r.T, save(r.withKeys(opsNewKey, opsOldKey), "k"))
+		r.wantRuns(1)
+	})
+}
+
+func TestAnEncryptedResultOpensInNoOtherRow(t *testing.T) {
+	forEachSaver(t, func(r *rig, save func(*idem.Client, string) error) {
+		c := r.withKeys(opsOldKey)
+		txMust(r.T, save(c, "mine"))
+		txMust(r.T, save(c, "yours"))
+		testdb.Exec(r, r.pool, "UPDATE idem_keys SET (result, steps_finished) = (SELECT result, steps_finished FROM idem_keys WHERE key = 'mine')")
+		txWantErr(r.T, save(c, "yours"), idem.ErrUnreadable)
+		txMust(r.T, save(c, "mine"))
+		r.wantRuns(2)
+	})
+}

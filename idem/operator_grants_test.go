@@ -1,0 +1,175 @@
+package idem_test
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"net/url"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgidem/pgidem/idem"
+	"github.com/pgidem/pgidem/internal/testclient"
+	"github.com/pgidem/pgidem/internal/testdb"
+	"github.com/pgidem/pgidem/migrations"
+)
+
+// The SQL blocks of docs/privileges.md, in order.
+const (
+	grantsSetUp = iota
+	grantsApplication
+	grantsPruneEvery
+	grantsOperator
+)
+
+// A grantsRig is a database that was set up as the docs say. Its connections act as a role that
+// has no privilege but those of the role that it is a member of: a pooler would hide a login.
+type grantsRig struct {
+	*rig
+	blocks []string
+	names  *strings.Replacer // roles belong to the whole server, so each test has its own
+}
+
+func newGrantsRig(t *testing.T) *grantsRig {
+	t.Parallel()
+	page, err := os.ReadFile("../docs/privileges.md")
+	txMust(t, err)
+	g, suffix := &grantsRig{rig: &rig{T: t}}, "_"+strings.ToLower(rand.Text())
+	for _, block := range regexp.MustCompile("(?s)```sql\n(.*?)```").FindAllStringSubmatch(string(page), -1) {
+		g.blocks = append(g.blocks, block[1])
+	}
+	var pairs []string
+	for _, role := range []string{"idem_owner", "idem_app", "idem_operator", "idem_member"} {
+		pairs = append(pairs, role, role+suffix)
+	}
+	g.names = strings.NewReplacer(pairs...)
+
+	admin := testdb.Connect(t, testdb.EmptyURL(t))
+	t.Cleanup(func() {
+		testdb.Exec(t, admin, g.names.Replace("DROP ROLE IF EXISTS idem_member, idem_owner, idem_app, idem_operator"))
+	})
+	g.url = testdb.EmptyURL(t)
+	address, err := url.Parse(g.url)
+	txMust(t, err)
+	testdb.Exec(t, admin, g.names.Replace("CREATE ROLE idem_member; ALTER DATABASE "+address.Path[1:]+" SET role = idem_member"))
+	g.pool = testdb.Connect(t, g.url)
+
+	g.administer(g.blocks[grantsSetUp])
+	g.become("idem_owner")
+	txMust(t, migrations.Up(t.Context(), g.url, migrations.Options{Schema: "idem"}))
+	g.administer("REASSIGN OWNED BY idem_member TO idem_owner")
+	g.administer("SET LOCAL ROLE idem_owner;" + g.blocks[grantsApplication] + g.blocks[grantsOperator])
+	g.client = testclient.New(t, g.pool, idem.Config{Schema: "idem", Lease: time.Hour})
+	return g
+}
+
+func (g *grantsRig) administer(statements string) {
+	g.Helper()
+	testdb.Exec(g, g.pool, "BEGIN; SET LOCAL ROLE NONE; SET LOCAL search_path = idem;"+g.names.Replace(statements)+"; COMMIT")
+}
+
+func (g *grantsRig) become(role string) {
+	g.Helper()
+	g.administer("REVOKE idem_owner, idem_app, idem_operator FROM idem_member; GRANT " + role + " TO idem_member")
+}
+
+func (g *grantsRig) expire() {
+	g.Helper()
+	g.administer("UPDATE idem_keys SET lease_until = now(), retry_until = now(), expires_at = now(); UPDATE idem_leases SET lease_until = now()")
+}
+
+func (g *grantsRig) wantDenied(statement string) {
+	g.Helper()
+	txWantSQLState(g.T, txErr(g.pool.Exec(g.Context(), statement)), pgerrcode.InsufficientPrivilege)
+}
+
+func (g *grantsRig) privileges() idem.Finding {
+	findings := g.client.Diagnose(g.Context())
+	return findings[slices.IndexFunc(findings, func(f idem.Finding) bool { return f.Check == "privileges" })]
+}
+
+func TestTheDocumentedGrantsServeAnApplication(t *testing.T) {
+	g := newGrantsRig(t)
+	g.become("idem_app")
+	txMust(t, g.client.Check(t.Context()))
+
+	// A step, a release, a takeover, a save in a transaction, and all of it again once expired.
+	nothing := func(context.Context, pgx.Tx) error { return nil }
+	for range 2 {
+		for _, failure := range []error{errProvider, nil} {
+			_, err := idem.Do(t.Context(), g.client, opsRequest, func(ctx context.Context) (int64, error) {
+				run, err := idem.Step(ctx, "charge", g.count)
+				return run, errors.Join(err, idem.WithTx(ctx, nothing), failure)
+			})
+			txWantErr(t, err, failure)
+		}
+		txMust(t, txErr(idem.DoTx(t.Context(), g.client, g.pool, idem.Request{Key: "tx"}, func(ctx context.Context, _ pgx.Tx) (int64, error) { return g.count(ctx) })))
+		g.expire()
+	}
+	g.wantRuns(4)
+
+	renewing := testclient.New(t, g.pool, idem.Config{Schema: "idem", Lease: 3 * time.Second})
+	held := g.hold(renewing, idem.Request{Key: "slow"})
+	g.await("a renewal", func() bool { return g.rowsOf("idem.idem_leases") > 0 })
+	txMust(t, txErr(held.finish(nil)))
+
+	g.wantDenied("SELECT FROM idem.idem_audit")
+	g.wantDenied("DROP TABLE idem.idem_leases CASCADE")
+
+	g.administer(g.blocks[grantsPruneEvery])
+	testclient.New(t, g.pool, idem.Config{Schema: "idem", PruneEvery: 10 * time.Millisecond})
+	g.await("the prune", func() bool {
+		g.expire()
+		return g.rowsOf("idem.idem_keys")+g.rowsOf("idem.idem_leases") == 0
+	})
+}
+
+func TestTheDocumentedGrantsServeAnOperator(t *testing.T) {
+	g := newGrantsRig(t)
+	g.become("idem_app")
+	for _, key := range []string{"reopen", "record", "delete", "prune"} {
+		g.hold(g.client, idem.Request{Key: key})
+	}
+	txMust(t, txErr(g.do(opsRequest)))
+	g.expire()
+
+	g.become("idem_operator")
+	for key, settle := range opsSettlers {
+		txMust(t, settle(g.client, g.shown(key)))
+	}
+	txMust(t, txErr(g.client.List(t.Context(), idem.ListOptions{})))
+	txMust(t, txErr(g.client.Stats(t.Context())))
+	txMust(t, txErr(migrations.Status(t.Context(), g.url, migrations.Options{Schema: "idem"})))
+	if report, err := g.client.Prune(t.Context(), idem.PruneOptions{HalfDone: true, Change: opsChange}); err != nil || report.Deleted != 2 {
+		t.Errorf("Prune = %+v, %v; want 2 keys deleted", report, err)
+	}
+
+	g.wantDenied("DELETE FROM idem.idem_audit")
+	g.wantDenied("UPDATE idem.idem_audit SET reason = ''")
+	txWantText(t, g.client.Check(t.Context()), "INSERT on")
+}
+
+func TestDiagnosePrintsGrantsThatWork(t *testing.T) {
+	g := newGrantsRig(t)
+	g.administer("REVOKE idem_owner FROM idem_member")
+	if f := g.privileges(); f.Severity != idem.SeverityFailure || !strings.Contains(f.Fix, "GRANT USAGE") {
+		t.Errorf("with no privilege: %+v", f)
+	}
+	for _, role := range []string{"idem_app", "idem_operator"} {
+		g.administer("DROP OWNED BY idem_member")
+		g.become(role)
+		f := g.privileges()
+		_, fix, _ := strings.Cut(f.Fix, ": ")
+		testdb.Exec(t, g.pool, "BEGIN; SET LOCAL ROLE NONE;"+fix+"COMMIT")
+		if after := g.privileges(); f.Severity != idem.SeverityWarning || after.Severity != idem.SeverityOK {
+			t.Errorf("as %s: %+v, and after its fix %+v", role, f, after)
+		}
+	}
+}

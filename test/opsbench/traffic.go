@@ -1,0 +1,98 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/pgidem/pgidem/idem"
+)
+
+// A pace is one setting of prune, and what its rounds have measured.
+type pace struct {
+	name      string
+	prune     *idem.PruneOptions // nil for none
+	latencies []time.Duration
+	deleted   int64
+	took      time.Duration
+}
+
+// traffic measures live calls beside each pace, in alternating rounds.
+func (b *bench) traffic(ctx context.Context) error {
+	usual := &pace{name: "no prune"}
+	paces := []*pace{usual, {name: "prune at default pace", prune: &idem.PruneOptions{}}, {name: "prune at full speed", prune: &idem.PruneOptions{Pause: -1}}}
+	share := b.backlog / 2 / int64(2*b.rounds) // leaves half for the prune that runs alone
+
+	if err := b.runRound(ctx, &pace{}, 0); err != nil { // opens the connections
+		return err
+	}
+	for range b.rounds {
+		for _, p := range paces {
+			if err := b.runRound(ctx, p, share); err != nil {
+				return err
+			}
+		}
+	}
+	for _, p := range paces {
+		p99 := percentile(p.latencies, 99)
+		fmt.Fprintf(b.out, "%d calls/s, %s: p50 %v, p99 %v of %d calls", b.rate, p.name, percentile(p.latencies, 50), p99, len(p.latencies))
+		if p.prune != nil {
+			fmt.Fprintf(b.out, ", %.2fx the usual p99, %.0f keys/s", float64(p99)/float64(percentile(usual.latencies, 99)), float64(p.deleted)/p.took.Seconds())
+		}
+		fmt.Fprintln(b.out)
+	}
+	return nil
+}
+
+// runRound ends early if prune has deleted its share, so that every call that counts ran beside it.
+func (b *bench) runRound(ctx context.Context, p *pace, share int64) error {
+	round, end := context.WithTimeout(ctx, b.round)
+	defer end()
+	var pruner sync.WaitGroup
+	var pruneErr error
+	if p.prune != nil {
+		pruner.Go(func() {
+			defer end()
+			opts, began := *p.prune, time.Now()
+			opts.Progress = func(report idem.PruneReport) {
+				if report.Deleted >= share {
+					end()
+				}
+			}
+			report, err := b.client.Prune(round, opts)
+			if round.Err() == nil {
+				pruneErr = err
+			}
+			p.deleted, p.took, b.backlog = p.deleted+report.Deleted, p.took+time.Since(began), b.backlog-report.Deleted
+		})
+	}
+	err := b.callUntil(ctx, round.Done(), p)
+	pruner.Wait()
+	return cmp.Or(ctx.Err(), err, pruneErr)
+}
+
+// callUntil starts calls on a schedule, however slow the earlier ones are, so that a stall shows in full.
+func (b *bench) callUntil(ctx context.Context, done <-chan struct{}, p *pace) (failure error) {
+	var mu sync.Mutex // guards failure and p.latencies
+	var calls sync.WaitGroup
+	for next := time.Now(); ; {
+		calls.Go(func() {
+			began := time.Now()
+			_, err := idem.Do(ctx, b.client, idem.Request{Scope: "live", Key: rand.Text()}, func(context.Context) (string, error) { return "receipt", nil })
+			took := time.Since(began)
+			mu.Lock()
+			defer mu.Unlock()
+			failure, p.latencies = cmp.Or(failure, err), append(p.latencies, took)
+		})
+		next = next.Add(time.Second / time.Duration(b.rate))
+		select {
+		case <-time.After(time.Until(next)):
+		case <-done:
+			calls.Wait()
+			return failure
+		}
+	}
+}
