@@ -4,7 +4,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
+	"unicode"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
@@ -17,6 +19,8 @@ const (
 	// MetaReplayed is true in a result that an earlier call produced.
 	MetaReplayed = "io.github.pgidem/replayed"
 )
+
+const maxIDBytes = 255
 
 // An Intent is what a host sends with every call for one action, re-issued calls included.
 // Its JSON is the value of [MetaIntent].
@@ -56,6 +60,9 @@ func intentIn(meta mcp.Meta) (Intent, error) {
 		return i, fmt.Errorf("it must be an object of strings, with arguments as JSON text and confirmedAt in RFC 3339: %w", err)
 	case i.ID == "":
 		return i, errors.New("it has no id")
+	case len(i.ID) > maxIDBytes || strings.ContainsFunc(i.ID, unicode.IsControl):
+		// The core would refuse it too, but only after the user had been asked.
+		return i, fmt.Errorf("its id must have at most %d bytes, and no control character", maxIDBytes)
 	case !complete && i != (Intent{ID: i.ID}):
 		return i, errors.New("it must have all of tool, arguments and confirmedAt, or none")
 	default:
