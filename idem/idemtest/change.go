@@ -25,7 +25,7 @@ func changeBody(contentType string, body []byte) []byte {
 
 // changeJSON alters the first number, or else the first string that is not a member's name.
 func changeJSON(body []byte) []byte {
-	changed := []byte(`{"changed":true}`)
+	changed := []byte(`{"changed":1}`) // for a body with neither, which therefore differs from this
 	decoder := jsontext.NewDecoder(bytes.NewReader(body))
 	for foundString := false; ; {
 		token, err := decoder.ReadToken()

@@ -66,7 +66,9 @@ type answer struct {
 	panicked any
 }
 
-func (a answer) succeeded() bool { return a.status >= http.StatusOK && a.status < http.StatusBadRequest }
+func (a answer) succeeded() bool {
+	return a.status >= http.StatusOK && a.status < http.StatusBadRequest
+}
 
 func (a answer) replayed() bool { return a.header.Get("Idempotent-Replayed") == "true" }
 
