@@ -95,7 +95,7 @@ func (opts PruneOptions) sweep() (*sweep, error) {
 	region, err := opts.region()
 	s := &sweep{PruneOptions: opts, region: region, changedAfter: endOfTime}
 	if err == nil && opts.HalfDone {
-		s.audit, err = opts.Change.audit("prune")
+		s.audit, err = opts.audit("prune")
 	}
 	return s, err
 }
