@@ -9,6 +9,7 @@ import (
 	"iter"
 	"net/http"
 	"runtime"
+	"time"
 
 	"github.com/gofiber/fiber/v3"
 	"github.com/valyala/fasthttp"
@@ -110,7 +111,7 @@ func (call *call) next() {
 
 	err := c.Next()
 	switch {
-	case c.RequestCtx().LastTimeoutErrorResponse() != nil && ctx.Err() == nil:
+	case c.IsAbandoned() && !ended(call.request.Context()):
 		// A timeout further in has answered, and its handler is still using c.
 		call.err, returned = cmp.Or(err, error(fiber.ErrServiceUnavailable)), true
 		idemhttp.Fail(ctx, call.err)
@@ -129,6 +130,12 @@ func (call *call) next() {
 	returned = true
 	leave()
 	resetResponse(c.Response(), call.outer)
+}
+
+// ended asks the clock too, because a context hears of its parent's deadline a moment late.
+func ended(ctx context.Context) bool {
+	deadline, ok := ctx.Deadline()
+	return ctx.Err() != nil || ok && !time.Now().Before(deadline)
 }
 
 // record gives the middleware what the handlers have left in fiber's response.

@@ -76,6 +76,7 @@ const (
 	crossOrigin layer = "cors"
 	requestID   layer = "request ID"
 	timeLimit   layer = "timeout"
+	again       layer = "pgidem, a second time"
 )
 
 const handlerTimeout = time.Second
@@ -84,6 +85,7 @@ var origins = []string{"https://one.test", "https://two.test"}
 
 // chain lists a framework's middleware in the app's order, outermost first.
 func chain[M any](a *app, authenticate, protect M, usual map[layer]M) []M {
+	usual[again] = protect
 	pick := func(layers []layer) (picked []M) {
 		for _, l := range layers {
 			picked = append(picked, usual[l])

@@ -85,10 +85,23 @@ func TestCORS(t *testing.T) {
 
 func TestRecoveryInsideMakesAPanicAnOrdinary500(t *testing.T) {
 	everywhere(t, func(t *rig) {
-		s, req := t.serve(app{inside: []layer{recovery}}, panicking), charge()
+		order, req := t.newOrder(), charge()
+		s := t.serve(app{inside: []layer{recovery}}, func(ctx context.Context, run int64) reply {
+			t.mustPlaceOrder(ctx, order)
+			return panicking(ctx, run)
+		})
 		first := s.send(req).wantFresh(500)
 		s.send(req).wantReplayOf(first)
 		s.wantRuns(1)
+		t.wantOrders(order, 1)
+	})
+}
+
+func TestRouteThatIsWrappedTwiceIsRefused(t *testing.T) {
+	everywhere(t, func(t *rig) {
+		req := charge()
+		t.serve(app{inside: []layer{again}}, numbered).send(req).wantProblem(500, idemhttp.CodeMisconfigured)
+		t.serve(app{}, numbered).send(req).wantFresh(201)
 	})
 }
 
