@@ -176,6 +176,8 @@ func TestBadInputIsNamedWithoutThePassword(t *testing.T) {
 	}{
 		{url: reachless, want: "check that Postgres is running"},
 		{url: "postgres://app:hunter2%zz@127.0.0.1:port/shop", want: "malformed"},
+		{url: "postgres://app:a/hunter2@" + closed.Addr() + "/shop", want: "/ as %2F"},
+		{url: "jdbc:" + reachless + "?sslmode=disable", want: "must begin with postgres://"},
 		{url: "password=hunter2 port=none", want: "malformed"},
 		{url: reachless, opts: migrations.Options{Schema: strings.Repeat("s", 64)}, want: "allows 63"},
 		{url: reachless, opts: migrations.Options{Schema: "a\x00b"}, want: "control characters"},

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"os"
-	"regexp"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -19,22 +18,7 @@ func (a *app) url() string {
 	return strings.TrimSpace(cmp.Or(a.databaseURL, os.Getenv("DATABASE_URL")))
 }
 
-var (
-	// In a URL, an unescaped @ or / ends the password, and its rest becomes the host or the database.
-	cutPassword = regexp.MustCompile(`^postgres(ql)?://[^@/]*[@/][^?]*@`)
-	// A URL with a wrong scheme is read as keyword=value, and most of it becomes a setting's name.
-	wrongScheme = regexp.MustCompile(`^[^=]*[:/@]`)
-	rightScheme = regexp.MustCompile(`^postgres(ql)?://`)
-)
-
-// parseURL also refuses the mistakes that pgx accepts, and whose errors would then quote a password.
 func parseURL(url string) (*pgxpool.Config, error) {
-	switch {
-	case cutPassword.MatchString(url):
-		return nil, usageErrorf("the database URL has an @ or a / inside a part: write @ as %%40, and / as %%2F")
-	case wrongScheme.MatchString(url) && !rightScheme.MatchString(url):
-		return nil, usageErrorf("the database URL must begin with postgres://")
-	}
 	cfg, err := dburl.Parse(url)
 	return cfg, withExit(exitUsage, err)
 }
