@@ -2,7 +2,7 @@
 
 MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod contrib/*/go.mod examples/go.mod test/go.mod))
 
-.PHONY: check test race example vet lint generate generated modules api pgbouncer citus fuzz bench chaos release
+.PHONY: check test race example vet lint generate generated modules api pgbouncer citus fuzz bench opsbench chaos release
 
 check: vet lint generated modules api race example
 
@@ -46,6 +46,9 @@ fuzz:
 
 bench:
 	go run ./test/bench $(ARGS)
+
+opsbench:
+	go run ./test/opsbench $(ARGS)
 
 chaos:
 	go run ./test/chaos -ops 100000 -faults 200 -seed 1 $(ARGS)

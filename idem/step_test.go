@@ -128,7 +128,7 @@ func TestStepMisuse(t *testing.T) {
 	r := txSetup(t, idem.Config{})
 	never := func(context.Context) (string, error) {
 		t.Error("a refused step ran")
-		return "", nil
+		return "ran", errTxWork
 	}
 	var late func() error
 	txWant(t, "", false)(r.do(txKey, func(ctx context.Context) (string, error) {
@@ -215,7 +215,7 @@ func TestAReplacedHolderRecordsAndStartsNoStep(t *testing.T) {
 func TestAStepThatFinishesInAnOutageIsNotRepeated(t *testing.T) {
 	t.Parallel()
 	r := txSetup(t, idem.Config{})
-	flaky, proxy := r.behindProxy(idem.Config{})
+	flaky, proxy := r.behindProxy()
 	_, err := flaky.do(txKey, func(ctx context.Context) (string, error) {
 		txMust(t, txErr(idem.Step(ctx, "charge", func(context.Context) (string, error) {
 			proxy.SetDown(true)

@@ -42,7 +42,7 @@ func txWantSprung(t *testing.T, trap <-chan struct{}) {
 
 func TestACommitWhoseReplyIsLostSucceeds(t *testing.T) {
 	txAtEachCommit(t, func(t *testing.T, r *txRig, post func(*txRig, string) (idem.Result[string], error)) {
-		flaky, proxy := r.behindProxy(idem.Config{})
+		flaky, proxy := r.behindProxy()
 		trap := proxy.DropReplyTo(txCommit)
 		txWant(t, "first", false)(post(flaky, "first"))
 		txWantSprung(t, trap)
@@ -53,7 +53,7 @@ func TestACommitWhoseReplyIsLostSucceeds(t *testing.T) {
 
 func TestACommitThatNeverArrivesFails(t *testing.T) {
 	txAtEachCommit(t, func(t *testing.T, r *txRig, post func(*txRig, string) (idem.Result[string], error)) {
-		flaky, proxy := r.behindProxy(idem.Config{})
+		flaky, proxy := r.behindProxy()
 		trap := proxy.DropRequest(txCommit)
 		_, err := post(flaky, "first")
 		txWantSprung(t, trap)
@@ -88,7 +88,7 @@ func (r *txRig) awaitLockWait(kind string) {
 // A look at the key would say "not committed" while the commit is still under way.
 func TestALostCommitIsJudgedOnlyOnceItHasEnded(t *testing.T) {
 	txAtEachCommit(t, func(t *testing.T, r *txRig, post func(*txRig, string) (idem.Result[string], error)) {
-		flaky, proxy := r.behindProxy(idem.Config{})
+		flaky, proxy := r.behindProxy()
 		stalled, resume := txStallCommit(r)
 		done := make(chan error, 1)
 		go func() { done <- txErr(post(flaky, "first")) }()
@@ -103,7 +103,7 @@ func TestALostCommitIsJudgedOnlyOnceItHasEnded(t *testing.T) {
 
 func TestALostCommitThatCannotBeJudgedIsLeftToTheRetry(t *testing.T) {
 	txAtEachCommit(t, func(t *testing.T, r *txRig, post func(*txRig, string) (idem.Result[string], error)) {
-		flaky, proxy := r.behindProxy(idem.Config{})
+		flaky, proxy := r.behindProxy()
 		stalled, resume := txStallCommit(r)
 		done := make(chan error, 1)
 		go func() { done <- txErr(post(flaky, "first")) }()
@@ -125,7 +125,7 @@ func TestALostCommitThatCannotBeJudgedIsLeftToTheRetry(t *testing.T) {
 
 func TestNoTransactionRunsWhilePostgresIsDown(t *testing.T) {
 	txAtEachCommit(t, func(t *testing.T, r *txRig, post func(*txRig, string) (idem.Result[string], error)) {
-		flaky, proxy := r.behindProxy(idem.Config{})
+		flaky, proxy := r.behindProxy()
 		proxy.SetDown(true)
 		txWantErr(t, txErr(post(flaky, "first")), idem.ErrUnavailable)
 		r.want("", "")

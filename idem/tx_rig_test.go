@@ -63,9 +63,9 @@ func txConnect(t *testing.T, address string, cfg idem.Config) *txRig {
 }
 
 // behindProxy returns a second instance, whose link to the database can fail.
-func (r *txRig) behindProxy(cfg idem.Config) (*txRig, *faultproxy.Proxy) {
+func (r *txRig) behindProxy() (*txRig, *faultproxy.Proxy) {
 	proxy, through := faultproxy.ForURL(r.t, r.url)
-	return txConnect(r.t, through, cfg), proxy
+	return txConnect(r.t, through, idem.Config{}), proxy
 }
 
 // with returns a second instance, whose pool has one more parameter.

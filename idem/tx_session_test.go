@@ -70,7 +70,7 @@ func TestAnOpenTakeoverStallsNoOtherKey(t *testing.T) {
 func TestATransactionWhoseConnectionDiesKeepsNothing(t *testing.T) {
 	t.Parallel()
 	r := txSetup(t, idem.Config{})
-	flaky, proxy := r.behindProxy(idem.Config{})
+	flaky, proxy := r.behindProxy()
 	_, err := flaky.doTx(txKey, func(ctx context.Context, tx pgx.Tx) (string, error) {
 		defer proxy.Cut()
 		return txEntry("cut")(ctx, tx)

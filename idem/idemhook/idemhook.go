@@ -47,7 +47,7 @@ type Event struct {
 // To answer a request that carries no event, return a [*Handshake].
 type Verifier func(r *http.Request, body []byte) (Event, error)
 
-// A Handshake, returned as a [Verifier]'s error, answers a sender's test of the endpoint with 200.
+// A Handshake answers a sender's test of the endpoint with 200, if a [Verifier] returns it as its error.
 // Nothing runs and nothing is stored.
 type Handshake struct {
 	Header http.Header // Content-Type is plain text unless it is set here

@@ -21,8 +21,9 @@ func check(verify idemhook.Verifier, r *http.Request) (idemhook.Event, error) {
 	return verify(r, body)
 }
 
-func wantEvent(t *testing.T, verify idemhook.Verifier, r *http.Request, id, eventType string) idemhook.Event {
+func wantEvent(t *testing.T, verify idemhook.Verifier, r *http.Request, eventType string) idemhook.Event {
 	t.Helper()
+	const id = "evt_1"
 	event, err := check(verify, r)
 	if err != nil || event.ID != id || event.Type != eventType {
 		t.Errorf("got %q of type %q, %v; want %q of type %q, for the headers %v", event.ID, event.Type, err, id, eventType, r.Header)
@@ -67,7 +68,7 @@ func TestOneGoodSignatureAmongSeveralIsEnough(t *testing.T) {
 			for _, lines := range [][]string{{bad, good}, {good + " " + bad}, {bad + ", " + good}, {good + ", " + bad}, {good + "," + bad}, {bad + "," + good}} {
 				r := s.request(delivery{})
 				r.Header[http.CanonicalHeaderKey(s.signatureHeader)] = lines
-				wantEvent(t, s.verify(t, secret), r, "evt_1", "paid")
+				wantEvent(t, s.verify(t, secret), r, "paid")
 			}
 		}
 	})
@@ -76,19 +77,19 @@ func TestOneGoodSignatureAmongSeveralIsEnough(t *testing.T) {
 func TestSecretsAsPeopleStoreThem(t *testing.T) {
 	t.Parallel()
 	for _, s := range senders {
-		wantEvent(t, s.verify(t, " "+secret+"\r\n"), s.request(delivery{}), "evt_1", "paid")
+		wantEvent(t, s.verify(t, " "+secret+"\r\n"), s.request(delivery{}), "paid")
 	}
-	wantEvent(t, standard.verify(t, "whsec_"+strings.TrimRight(secret, "=")), standard.request(delivery{}), "evt_1", "paid")
-	wantEvent(t, github.verify(t, "meant "), github.request(delivery{secret: "meant "}), "evt_1", "paid")
+	wantEvent(t, standard.verify(t, "whsec_"+strings.TrimRight(secret, "=")), standard.request(delivery{}), "paid")
+	wantEvent(t, github.verify(t, "meant "), github.request(delivery{secret: "meant "}), "paid")
 }
 
 func TestOnlyTheTopLevelNamesAnEvent(t *testing.T) {
 	t.Parallel()
 	body := "{\"data\":{\"id\":\"inner\",\"name\":\"\xff\\ud800\",\"name\":1e999},\r\n\t\"ID\":\"shouted\",\"type\":\"paid\",\"id\":\"evt\\u005f1\"}\n"
-	if event := wantEvent(t, stripe.verify(t, secret), stripe.request(delivery{body: body}), "evt_1", "paid"); string(event.Body) != body {
+	if event := wantEvent(t, stripe.verify(t, secret), stripe.request(delivery{body: body}), "paid"); string(event.Body) != body {
 		t.Errorf("the body became %q", event.Body)
 	}
-	wantEvent(t, standard.verify(t, secret), standard.request(delivery{body: "<not-json/>"}), "evt_1", "")
+	wantEvent(t, standard.verify(t, secret), standard.request(delivery{body: "<not-json/>"}), "")
 }
 
 func TestBrokenJSONDoesNotPassAsAnEventWithoutAType(t *testing.T) {
@@ -101,7 +102,7 @@ func TestBrokenJSONDoesNotPassAsAnEventWithoutAType(t *testing.T) {
 	_, err := check(standard.verify(t, secret), asJSON(`{"rate":NaN,"type":"paid"}`))
 	wantError(t, err, "invalid character 'N'")
 	for _, body := range []string{`{"type":3}`, `[{"type":"paid"}]`} {
-		wantEvent(t, standard.verify(t, secret), asJSON(body), "evt_1", "")
+		wantEvent(t, standard.verify(t, secret), asJSON(body), "")
 	}
 }
 
@@ -109,7 +110,7 @@ func TestGitHubsFormsGiveTheirJSON(t *testing.T) {
 	t.Parallel()
 	const payload = `{"zen": "a+b & 100%; é"}`
 	form := github.request(delivery{body: url.Values{"payload": {payload}}.Encode()})
-	if event := wantEvent(t, github.verify(t, secret), form, "evt_1", "paid"); string(event.Body) != payload {
+	if event := wantEvent(t, github.verify(t, secret), form, "paid"); string(event.Body) != payload {
 		t.Errorf("the body is %q", event.Body)
 	}
 	_, err := check(github.verify(t, secret), github.request(delivery{body: "payload=%zz"}))

@@ -14,7 +14,7 @@ import (
 // TxWork returns the result to commit with its writes, or an error that undoes them and the claim.
 type TxWork func(context.Context, pgx.Tx) ([]byte, error)
 
-// ErrUndoWrites, returned beside a result, has RunTx save the result without the work's writes.
+// ErrUndoWrites is returned beside a result, to have RunTx save that without the work's writes.
 var ErrUndoWrites = errors.New("undo the writes and save the result")
 
 // RunTx claims the key, runs work and saves its result in one transaction on db.

@@ -65,7 +65,7 @@ func multipartSum(body []byte, boundary string, isForm bool) (sum []byte, ok boo
 	reader := multipart.NewReader(bytes.NewReader(body), boundary)
 	for {
 		part, err := reader.NextRawPart()
-		if err == io.EOF { //nolint:errorlint // A wrapped EOF means that the body was cut short.
+		if err == io.EOF { // a wrapped EOF means that the body was cut short
 			return fieldsSum(kindMultipart, fields), true
 		}
 		if err != nil || len(fields) == maxFields {

@@ -17,11 +17,11 @@ type Hold struct {
 	Token int64
 }
 
-// State is what the view idem_key_states derives, and Status what a writer stores.
-type (
-	State  string
-	Status string
-)
+// State is what the view idem_key_states derives.
+type State string
+
+// Status is what a writer stores.
+type Status string
 
 // The states.
 const (

@@ -147,11 +147,11 @@ func (s *Store) TableBytes(ctx context.Context) (int64, error) {
 	return inspect(ctx, s, (*db.Queries).TableBytes)
 }
 
-// What the doctor reads.
-type (
-	Server   = db.DescribeServerRow
-	Relation = db.FindRelationsRow
-)
+// Server is what the doctor reads of the server and the connection.
+type Server = db.DescribeServerRow
+
+// Relation is what the doctor reads of a table or a view.
+type Relation = db.FindRelationsRow
 
 // Server describes the server and the connection.
 func (s *Store) Server(ctx context.Context) (Server, error) {
