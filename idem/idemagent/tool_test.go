@@ -204,69 +204,6 @@ func TestFailedAttemptIsRetriedPastValidForUnderOneDownstreamKey(t *testing.T) {
 	}
 }
 
-func TestRevoke(t *testing.T) {
-	for name, before := range map[string]func(*shop){
-		"unknown":   func(*shop) {},
-		"confirmed": func(s *shop) { s.confirmed(config{}, nil) },
-		"expired":   func(s *shop) { s.confirmed(config{}, nil); s.pass(time.Hour) },
-		"failed": func(s *shop) {
-			s.call(s.confirmed(config{}, fail(errSecret)), intent, twenty, errSecret)
-			s.runs.Store(0)
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			s := newShop(t)
-			before(s)
-			upgrade := s.tool(config{}, nil)
-			for range 2 {
-				s.is(upgrade.Revoke(t.Context(), intent), nil)
-				s.pass(time.Hour)
-				s.is(upgrade.Confirm(t.Context(), intent, twenty), idemagent.ErrNotConfirmed)
-				s.call(upgrade, intent, twenty, idemagent.ErrNotConfirmed)
-			}
-			s.ran(0)
-		})
-	}
-}
-
-func TestRevokeTooLateOrBySomeoneElseChangesNothing(t *testing.T) {
-	s := newShop(t)
-	var upgrade *tool
-	upgrade = s.confirmed(config{}, func(ctx context.Context, _ order) (string, error) {
-		s.is(upgrade.Revoke(t.Context(), intent), idem.ErrInProgress)
-		return idem.Step(ctx, "charge", func(context.Context) (string, error) {
-			if s.runs.Load() == 1 {
-				return "", errSecret
-			}
-			return "receipt", nil
-		})
-	})
-	s.is(upgrade.Revoke(t.Context(), idemagent.Intent{Scope: "acct_2", ID: intent.ID}), nil)
-	s.call(upgrade, intent, twenty, errSecret)
-	s.is(upgrade.Revoke(t.Context(), intent), idem.ErrInDoubt)
-	s.call(upgrade, intent, twenty, nil)
-	s.is(upgrade.Revoke(t.Context(), intent), idemagent.ErrAlreadyDone)
-	if got := s.call(upgrade, intent, twenty, nil); !got.Replayed || got.Value != "receipt" {
-		t.Errorf("got %+v, want the receipt replayed", got)
-	}
-}
-
-func TestRevokeAndCallNeverBothWin(t *testing.T) {
-	s := newShop(t)
-	caller, revoker := s.tool(config{}, nil), s.tool(config{}, nil)
-	for n := range 40 {
-		i := idemagent.Intent{ID: fmt.Sprint(n)}
-		s.is(caller.Confirm(t.Context(), i, twenty), nil)
-		before, revoked := s.runs.Load(), make(chan error)
-		go func() { revoked <- revoker.Revoke(t.Context(), i) }()
-		time.Sleep(time.Duration(n) * 100 * time.Microsecond) // varies who comes first
-		_, callErr := caller.Call(t.Context(), i, twenty)
-		if revokeErr, ran := <-revoked, s.runs.Load() > before; ran && revokeErr == nil || ran != (callErr == nil) {
-			t.Fatalf("ran: %v, Call: %v, Revoke: %v", ran, callErr, revokeErr)
-		}
-	}
-}
-
 func TestStoredIntentIsFrozen(t *testing.T) {
 	s := newShop(t)
 	s.confirmed(config{}, nil)

@@ -20,7 +20,6 @@ func ExampleTransport() {
 		fmt.Println(r.Header.Get("Idempotency-Key"), status)
 		w.WriteHeader(status)
 	}))
-	defer api.Close()
 	ctx, apiURL := context.Background(), api.URL
 
 	transport, err := idemhttp.NewTransport(idemhttp.TransportConfig{Hosts: []string{apiURL}})
@@ -38,7 +37,8 @@ func ExampleTransport() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer response.Body.Close()
+	response.Body.Close()
+	api.Close()
 	// Output:
 	// order-1042 503
 	// order-1042 201

@@ -84,10 +84,10 @@ func (s *callerServer) tries() []callerTry {
 	return slices.Clone(s.seen)
 }
 
-func (s *callerServer) send(t *testing.T, r *http.Request) string {
+func (s *callerServer) send(t *testing.T, r *http.Request) {
 	t.Helper()
 	res, err := s.client.Do(r)
-	return callerRead(t, res, err)
+	callerRead(t, res, err)
 }
 
 func callerDrop(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }

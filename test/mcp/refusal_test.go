@@ -24,7 +24,7 @@ const notConfirmed = "has not confirmed"
 func TestArgumentsCannotCarryAnIntent(t *testing.T) {
 	w := newWorld(t, config{TrustHost: true})
 	h := w.connect(w.a, "ann", neverAsked)
-	intent, err := json.Marshal(vouched("i1", twenty, time.Now()))
+	intent, err := json.Marshal(vouched(twenty, time.Now()))
 	w.must(err)
 	h.wantRefusal(charge(`{"cents":2000,"_meta":`+string(intent)+`}`, nil), "arguments are invalid")
 	h.wantRefusal(charge(twenty, nil), notConfirmed)
@@ -34,7 +34,7 @@ func TestArgumentsCannotCarryAnIntent(t *testing.T) {
 
 func TestHostIsNotBelievedByDefault(t *testing.T) {
 	w := newWorld(t, config{})
-	w.connect(w.a, "ann", neverAsked).wantRefusal(charge(twenty, vouched("i1", twenty, time.Now())), notConfirmed)
+	w.connect(w.a, "ann", neverAsked).wantRefusal(charge(twenty, vouched(twenty, time.Now())), notConfirmed)
 	w.wantCharges()
 }
 
@@ -43,9 +43,9 @@ func TestFirstCallMustBeWhatWasConfirmed(t *testing.T) {
 	h := w.connect(w.a, "ann", neverAsked)
 	// The two amounts are one float64.
 	const confirmed, other = `{"cents":9007199254740993}`, `{"cents":9007199254740992}`
-	h.wantRefusal(charge(other, vouched("i1", confirmed, time.Now())), "confirmed a different action")
+	h.wantRefusal(charge(other, vouched(confirmed, time.Now())), "confirmed a different action")
 	w.wantCharges()
-	h.wantReceipt(charge(confirmed, vouched("i1", confirmed, time.Now())), 1, fresh)
+	h.wantReceipt(charge(confirmed, vouched(confirmed, time.Now())), 1, fresh)
 	w.wantCharges(9007199254740993)
 }
 
@@ -64,7 +64,7 @@ func TestStaleConfirmationStartsNothing(t *testing.T) {
 	cfg.TrustHost, cfg.ValidFor = true, time.Millisecond
 	w := newWorld(t, cfg)
 	h := w.connect(w.a, "ann", byTheTest)
-	h.wantRefusal(charge(twenty, vouched("i1", twenty, time.Now().Add(-time.Hour))), "expired")
+	h.wantRefusal(charge(twenty, vouched(twenty, time.Now().Add(-time.Hour))), "expired")
 	yes := h.answer(charge(twenty, nil), "accept")
 	time.Sleep(2 * cfg.ValidFor)
 	h.wantRefusal(yes, "expired")
@@ -121,8 +121,8 @@ func TestMalformedIntentIsTheHostsError(t *testing.T) {
 	for want, meta := range map[string]mcp.Meta{
 		"must be an object": {idemmcp.MetaIntent: "i1"},
 		"has no id":         named(""),
-		"or none":           vouched("i1", twenty, time.Time{}),
-		"not valid JSON":    vouched("i1", "{", time.Now()),
+		"or none":           vouched(twenty, time.Time{}),
+		"not valid JSON":    vouched("{", time.Now()),
 		"255":               named(strings.Repeat("i", 4096)),
 		"control":           named("i\x00"),
 	} {

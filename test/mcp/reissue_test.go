@@ -24,7 +24,7 @@ var confirmations = map[string]struct {
 		return charge(twenty, named("i1"))
 	}},
 	"vouched for by the host": {config{TrustHost: true}, neverAsked, func(*world) *mcp.CallToolParams {
-		return charge(twenty, vouched("i1", twenty, time.Now()))
+		return charge(twenty, vouched(twenty, time.Now()))
 	}},
 	"asked under the host's ID": {asking(), "accept", func(*world) *mcp.CallToolParams {
 		return charge(twenty, named("i1"))
@@ -149,8 +149,9 @@ func TestFailedCallIsRetriedUnderTheSameDownstreamKeyAndAFinalErrorIsKept(t *tes
 	h.wantRefusal(call, "no funds")
 	h.wantRefusal(call, "no funds")
 	h.wantQuestions(0)
-	if len(keys) != 2 || <-keys != <-keys {
-		t.Error("want two runs under one downstream key")
+	close(keys)
+	if first, second, third := <-keys, <-keys, <-keys; first == "" || second != first || third != "" {
+		t.Errorf("got the downstream keys %q, %q and %q; want two runs under one", first, second, third)
 	}
 }
 

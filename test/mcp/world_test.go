@@ -175,8 +175,8 @@ func charge(arguments string, meta mcp.Meta) *mcp.CallToolParams {
 
 func named(id string) mcp.Meta { return idemmcp.Intent{ID: id}.Meta() }
 
-func vouched(id, arguments string, at time.Time) mcp.Meta {
-	return idemmcp.Intent{ID: id, Tool: "charge", Arguments: arguments, ConfirmedAt: at}.Meta()
+func vouched(arguments string, at time.Time) mcp.Meta {
+	return idemmcp.Intent{ID: "i1", Tool: "charge", Arguments: arguments, ConfirmedAt: at}.Meta()
 }
 
 func (h *host) call(params *mcp.CallToolParams) (result *mcp.CallToolResult, text string) {

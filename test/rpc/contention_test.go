@@ -22,8 +22,8 @@ import (
 
 const shortLease = 2 * time.Second
 
-// race sends one request n times at once, and returns the one fresh answer.
-func (w *world) race(n int, instances ...caller) reply {
+// race sends one request n times at once, and requires one fresh answer.
+func (w *world) race(n int, instances ...caller) {
 	w.Helper()
 	var pending []<-chan reply
 	for i := range n {
@@ -46,7 +46,6 @@ func (w *world) race(n int, instances ...caller) reply {
 	for _, got := range replays {
 		w.wantReplay(got, fresh[0])
 	}
-	return fresh[0]
 }
 
 func TestFiftyAtOnceOnTwoInstancesRunOnce(t *testing.T) {

@@ -105,7 +105,7 @@ func sendThree(ctx context.Context, handle handler, send func(*structpb.Value) e
 func grpcMethod[In any](procedure string, handle handler) grpc.MethodDesc {
 	return grpc.MethodDesc{
 		MethodName: path.Base(procedure),
-		Handler: func(_ any, ctx context.Context, decode func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // gRPC's order
+		Handler: func(_ any, ctx context.Context, decode func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
 			in := new(In)
 			if err := decode(in); err != nil {
 				return nil, err

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/encoding/gzip"
 	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/structpb"
 
@@ -48,7 +49,9 @@ func TestGRPCRetryPolicyWaitsForARunningCallAndStopsAtASavedError(t *testing.T) 
 	first := w.sendAside(w.dial(w, addr), w.charge(20))
 	await(w, g.reached)
 	retried := w.sendAside(dialGRPCWith(w, addr, grpc.WithDefaultServiceConfig(retryPolicy)), w.charge(20))
-	await(w, answers)
+	if err := await(w, answers); status.Code(err) != codes.Aborted {
+		t.Errorf("the duplicate got %v, want Aborted", err)
+	}
 	close(g.open)
 	w.wantReplay(await(w, retried), await(w, first))
 	w.wantRuns(1)
