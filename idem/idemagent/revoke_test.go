@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-
 	"github.com/pgidem/pgidem/idem"
 	"github.com/pgidem/pgidem/idem/idemagent"
 )
