@@ -90,7 +90,7 @@ func sendTo(t *testing.T, server *httptest.Server, r *http.Request) answer {
 	t.Helper()
 	out := callerRequest(r.Context(), t, server.URL+r.RequestURI, r.Body)
 	out.Header = r.Header
-	resp, err := server.Client().Do(out) //nolint:bodyclose // callerRead closes it
+	resp, err := server.Client().Do(out)
 	body := callerRead(t, resp, err)
 	return answer{t: t, status: resp.StatusCode, header: resp.Header, trailer: resp.Trailer, body: body}
 }
