@@ -7,7 +7,7 @@ import (
 	"context"
 )
 
-const claimKey = `-- name: ClaimKey :execrows
+const claimKey = `-- name: ClaimKey :exec
 INSERT INTO idem_keys (
     token, key, scope, fingerprint, operation, labels, at_most_once, retention_ms,
     status, attempts, owner, created_at, claimed_at, updated_at, lease_until, retry_until, expires_at
@@ -20,12 +20,9 @@ SELECT
     statement_timestamp() + $10::bigint * interval '1 ms',
     statement_timestamp() + $8::bigint * interval '1 ms',
     statement_timestamp() + $8::bigint * interval '1 ms'
-WHERE CASE
-    WHEN nullif(current_setting('pgidem.locks', true), '')::int > 64 THEN true
-    ELSE pg_try_advisory_xact_lock(
-        hashtextextended($2::text, hashtextextended($3::text, 'idem_keys'::regclass::oid::bigint))
-    )
-END
+WHERE pg_try_advisory_xact_lock(
+    hashtextextended($2::text, hashtextextended($3::text, 'idem_keys'::regclass::oid::bigint))
+)
 ON CONFLICT (key, scope) DO NOTHING
 `
 
@@ -42,9 +39,8 @@ type ClaimKeyParams struct {
 	LeaseMs     int64
 }
 
-// Inserts before anything is read: at SERIALIZABLE a read would make neighbouring keys abort each other.
-func (q *Queries) ClaimKey(ctx context.Context, arg ClaimKeyParams) (int64, error) {
-	result, err := q.db.Exec(ctx, claimKey,
+func (q *Queries) ClaimKey(ctx context.Context, arg ClaimKeyParams) error {
+	_, err := q.db.Exec(ctx, claimKey,
 		arg.Token,
 		arg.Key,
 		arg.Scope,
@@ -56,10 +52,7 @@ func (q *Queries) ClaimKey(ctx context.Context, arg ClaimKeyParams) (int64, erro
 		arg.Owner,
 		arg.LeaseMs,
 	)
-	if err != nil {
-		return 0, err
-	}
-	return result.RowsAffected(), nil
+	return err
 }
 
 const claimKeys = `-- name: ClaimKeys :many
@@ -209,26 +202,6 @@ type ForgetKeyParams struct {
 // taken the key since has changed its token.
 func (q *Queries) ForgetKey(ctx context.Context, arg ForgetKeyParams) error {
 	_, err := q.db.Exec(ctx, forgetKey, arg.Key, arg.Scope, arg.Token)
-	return err
-}
-
-const lockKey = `-- name: LockKey :exec
-SELECT pg_advisory_xact_lock(
-    hashtextextended($1::text, hashtextextended($2::text, 'idem_keys'::regclass::oid::bigint))
-)
-WHERE NOT $3::boolean OR nullif(current_setting('pgidem.locks', true), '')::int <= 64
-`
-
-type LockKeyParams struct {
-	Key      string
-	Scope    string
-	ForClaim bool
-}
-
-// Takes the key's advisory lock, waiting for the transaction that holds it to end. A claim does
-// without once its transaction has many.
-func (q *Queries) LockKey(ctx context.Context, arg LockKeyParams) error {
-	_, err := q.db.Exec(ctx, lockKey, arg.Key, arg.Scope, arg.ForClaim)
 	return err
 }
 

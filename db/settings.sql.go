@@ -14,22 +14,17 @@ SELECT
     set_config('jit', 'off', true),
     set_config('lock_timeout', $1::text, true)
 FROM (
-    SELECT
-        set_config('pgidem.settings', concat_ws(',',
-            current_setting('plan_cache_mode'),
-            current_setting('enable_seqscan'),
-            current_setting('jit'),
-            current_setting('lock_timeout')
-        ), true),
-        set_config('pgidem.locks', (
-            coalesce(nullif(current_setting('pgidem.locks', true), ''), '0')::int + 1
-        )::text, true)
+    SELECT set_config('pgidem.settings', concat_ws(',',
+        current_setting('plan_cache_mode'),
+        current_setting('enable_seqscan'),
+        current_setting('jit'),
+        current_setting('lock_timeout')
+    ), true)
     OFFSET 0 -- keeps the subquery whole, so that it runs first
 ) AS stash
 `
 
-// PinSettings for a user's transaction: it first stashes what RestoreSettings puts back. It also
-// counts the transaction's claims, which stop taking advisory locks before they fill the lock table.
+// PinSettings for a user's transaction: it first stashes what RestoreSettings puts back.
 func (q *Queries) BorrowSettings(ctx context.Context, lockTimeoutMs string) error {
 	_, err := q.db.Exec(ctx, borrowSettings, lockTimeoutMs)
 	return err

@@ -63,8 +63,7 @@ UNION ALL
 SELECT i.token, i.token, 'running', 'running', 1, i.at_most_once, NULL, NULL
 FROM inserted i;
 
--- name: ClaimKey :execrows
--- Inserts before anything is read: at SERIALIZABLE a read would make neighbouring keys abort each other.
+-- name: ClaimKey :exec
 INSERT INTO idem_keys (
     token, key, scope, fingerprint, operation, labels, at_most_once, retention_ms,
     status, attempts, owner, created_at, claimed_at, updated_at, lease_until, retry_until, expires_at
@@ -77,21 +76,10 @@ SELECT
     statement_timestamp() + sqlc.arg(lease_ms)::bigint * interval '1 ms',
     statement_timestamp() + sqlc.arg(retention_ms)::bigint * interval '1 ms',
     statement_timestamp() + sqlc.arg(retention_ms)::bigint * interval '1 ms'
-WHERE CASE
-    WHEN nullif(current_setting('pgidem.locks', true), '')::int > 64 THEN true
-    ELSE pg_try_advisory_xact_lock(
-        hashtextextended(sqlc.arg(key)::text, hashtextextended(sqlc.arg(scope)::text, 'idem_keys'::regclass::oid::bigint))
-    )
-END
-ON CONFLICT (key, scope) DO NOTHING;
-
--- name: LockKey :exec
--- Takes the key's advisory lock, waiting for the transaction that holds it to end. A claim does
--- without once its transaction has many.
-SELECT pg_advisory_xact_lock(
+WHERE pg_try_advisory_xact_lock(
     hashtextextended(sqlc.arg(key)::text, hashtextextended(sqlc.arg(scope)::text, 'idem_keys'::regclass::oid::bigint))
 )
-WHERE NOT sqlc.arg(for_claim)::boolean OR nullif(current_setting('pgidem.locks', true), '')::int <= 64;
+ON CONFLICT (key, scope) DO NOTHING;
 
 -- name: ReadKey :one
 SELECT token, state, status, attempts, at_most_once, fingerprint, result

@@ -9,24 +9,19 @@ SELECT
     set_config('lock_timeout', sqlc.arg(lock_timeout_ms)::text, true);
 
 -- name: BorrowSettings :exec
--- PinSettings for a user's transaction: it first stashes what RestoreSettings puts back. It also
--- counts the transaction's claims, which stop taking advisory locks before they fill the lock table.
+-- PinSettings for a user's transaction: it first stashes what RestoreSettings puts back.
 SELECT
     set_config('plan_cache_mode', CASE WHEN current_setting('citus.version', true) IS NULL THEN 'force_generic_plan' ELSE 'auto' END, true),
     set_config('enable_seqscan', 'off', true),
     set_config('jit', 'off', true),
     set_config('lock_timeout', sqlc.arg(lock_timeout_ms)::text, true)
 FROM (
-    SELECT
-        set_config('pgidem.settings', concat_ws(',',
-            current_setting('plan_cache_mode'),
-            current_setting('enable_seqscan'),
-            current_setting('jit'),
-            current_setting('lock_timeout')
-        ), true),
-        set_config('pgidem.locks', (
-            coalesce(nullif(current_setting('pgidem.locks', true), ''), '0')::int + 1
-        )::text, true)
+    SELECT set_config('pgidem.settings', concat_ws(',',
+        current_setting('plan_cache_mode'),
+        current_setting('enable_seqscan'),
+        current_setting('jit'),
+        current_setting('lock_timeout')
+    ), true)
     OFFSET 0 -- keeps the subquery whole, so that it runs first
 ) AS stash;
 

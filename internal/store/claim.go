@@ -61,15 +61,13 @@ func (s *Store) Claim(ctx context.Context, c *Claim) (Row, error) {
 	return row, nil
 }
 
-func (s *Store) claimKey(c *Claim, inserted *bool) statement {
+func (s *Store) claimKey(c *Claim) statement {
 	return func(ctx context.Context, conn db.DBTX) error {
-		rows, err := db.New(conn).ClaimKey(ctx, db.ClaimKeyParams{
+		return db.New(conn).ClaimKey(ctx, db.ClaimKeyParams{
 			Token: c.Token, Key: c.Key, Scope: c.Scope, Fingerprint: c.Fingerprint, Operation: c.Operation,
 			Labels: c.Labels, AtMostOnce: c.AtMostOnce, RetentionMs: milliseconds(c.Retention),
 			Owner: s.cfg.Owner, LeaseMs: milliseconds(s.cfg.Lease),
 		})
-		*inserted = rows == 1
-		return err
 	}
 }
 

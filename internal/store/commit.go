@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -26,7 +25,7 @@ var (
 )
 
 func pinSettings(lockTimeout time.Duration) statement {
-	ms := strconv.FormatInt(milliseconds(lockTimeout), 10)
+	ms := setting(lockTimeout)
 	return func(ctx context.Context, conn db.DBTX) error {
 		return db.New(conn).PinSettings(ctx, ms)
 	}

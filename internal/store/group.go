@@ -152,7 +152,7 @@ func (s *Store) statements(jobs []*job, manyKeys func([]*job) statement) []state
 func (s *Store) singleKeyStatements(j *job) []statement {
 	switch {
 	case j.claim != nil:
-		return []statement{s.claimKey(j.claim, new(bool)), readKey(j.claim.ID, &j.row)}
+		return []statement{s.claimKey(j.claim), readKey(j.claim.ID, &j.row)}
 	case j.save != nil:
 		return []statement{saveKey(j.save, &j.written)}
 	case j.step != nil:

@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/pgidem/pgidem/db"
@@ -27,7 +26,7 @@ func inspect[T any](ctx context.Context, s *Store, query func(*db.Queries, conte
 }
 
 func planAfresh(lockTimeout time.Duration) statement {
-	ms := strconv.FormatInt(milliseconds(lockTimeout), 10)
+	ms := setting(lockTimeout)
 	return func(ctx context.Context, conn db.DBTX) error { return db.New(conn).PlanAfresh(ctx, ms) }
 }
 

@@ -30,7 +30,7 @@ func (s *Store) BeginSQL(ctx context.Context, target SQLBeginner, idleLimit time
 		return nil, cmp.Or(ctx.Err(), err) // txCtx would call a passed deadline a cancellation
 	}
 	own := s.WrapSQL(tx)
-	own.setup = []statement{control(limitIdling(idleLimit))}
+	own.idleLimit = idleLimit
 	ending := func(end func() error) func(context.Context) error {
 		return func(ctx context.Context) error {
 			defer cancel()

@@ -5,6 +5,8 @@ package store
 import (
 	"context"
 	"fmt"
+	"math"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -134,6 +136,11 @@ func (s *Store) Close() {
 	s.grouped.Close()
 	s.renewing.Close()
 	s.single.Close()
+}
+
+// setting spells a duration as the value of one of Postgres's timeouts.
+func setting(d time.Duration) string {
+	return strconv.FormatInt(min(milliseconds(d), math.MaxInt32), 10)
 }
 
 // milliseconds rounds up, so that nothing is kept for less than was asked.

@@ -4,10 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
-	"math"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/jackc/pgerrcode"
@@ -33,18 +30,15 @@ type Tx struct {
 
 	store *Store
 	send  func(context.Context, ...statement) error
-	setup []statement // to go with the first claim
-}
-
-// limitIdling has the server end a transaction whose holder has stopped, and free its locks.
-// SET takes no snapshot, so the work may still choose an isolation level.
-func limitIdling(limit time.Duration) string {
-	return fmt.Sprintf("SET LOCAL idle_in_transaction_session_timeout = %d", min(milliseconds(limit), math.MaxInt32))
+	// idleLimit, which a claim sets unless it is zero, has the server end a transaction whose
+	// holder has stopped, and free its locks.
+	idleLimit time.Duration
 }
 
 // Begin starts a transaction on the application's pool.
 func (s *Store) Begin(ctx context.Context) (*Tx, error) {
-	tx, err := s.shared.BeginTx(ctx, pgx.TxOptions{BeginQuery: "BEGIN; " + limitIdling(s.cfg.Lease)})
+	// SET takes no snapshot, so the work may still choose an isolation level.
+	tx, err := s.shared.BeginTx(ctx, pgx.TxOptions{BeginQuery: "BEGIN; SET LOCAL idle_in_transaction_session_timeout = " + setting(s.cfg.Lease)})
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +55,7 @@ func (s *Store) BeginOn(ctx context.Context, target Beginner) (*Tx, error) {
 		return nil, err
 	}
 	own := s.wrap(tx)
-	own.setup = []statement{control(limitIdling(s.cfg.Lease))}
+	own.idleLimit = s.cfg.Lease
 	return own, nil
 }
 
@@ -105,7 +99,7 @@ func HadFailed(err error) bool { return sqlState(err) == pgerrcode.InFailedSQLTr
 
 // pinned surrounds statements with the SDK's settings, and leaves the user's as they were.
 func pinned(lockTimeout time.Duration, statements ...statement) []statement {
-	ms := strconv.FormatInt(milliseconds(lockTimeout), 10)
+	ms := setting(lockTimeout)
 	borrow := func(ctx context.Context, conn db.DBTX) error { return db.New(conn).BorrowSettings(ctx, ms) }
 	restore := func(ctx context.Context, conn db.DBTX) error { return db.New(conn).RestoreSettings(ctx) }
 	return slices.Concat([]statement{borrow}, statements, []statement{restore})

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"slices"
 
 	"github.com/pgidem/pgidem/db"
 )
@@ -16,12 +15,20 @@ var (
 
 // Claim is Store.Claim inside the transaction.
 func (t *Tx) Claim(ctx context.Context, c *Claim) (Row, error) {
-	var inserted bool
-	err := t.send(ctx, slices.Concat(t.setup, pinned(briefWait, t.store.claimKey(c, &inserted)), []statement{startWork})...)
-	if err != nil {
+	var inserted int64
+	claim := func(ctx context.Context, conn db.DBTX) (err error) {
+		inserted, err = db.New(conn).ClaimKeyInTx(ctx, db.ClaimKeyInTxParams{
+			Token: c.Token, Key: c.Key, Scope: c.Scope, Fingerprint: c.Fingerprint, Operation: c.Operation,
+			Labels: c.Labels, AtMostOnce: c.AtMostOnce, RetentionMs: milliseconds(c.Retention),
+			Owner: t.store.cfg.Owner, LeaseMs: milliseconds(t.store.cfg.Lease), LockTimeoutMs: setting(briefWait),
+		})
+		return err
+	}
+	endClaim := func(ctx context.Context, conn db.DBTX) error { return db.New(conn).EndClaim(ctx, setting(t.idleLimit)) }
+	if err := t.send(ctx, claim, endClaim, startWork); err != nil {
 		return Row{}, err
 	}
-	if inserted {
+	if inserted == 1 {
 		return Row{Token: c.Token, State: StateRunning, Attempts: 1}, nil
 	}
 	var row Row

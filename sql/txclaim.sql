@@ -1,0 +1,47 @@
+-- A claim inside a user's transaction holds its key's advisory lock until that ends. The setting
+-- pgidem.locks counts them, and after 64 a claim does without, to spare the server's lock table.
+
+-- name: ClaimKeyInTx :execrows
+-- Inserts before anything is read: at SERIALIZABLE a read would make neighbouring keys abort each
+-- other. An insert has no plan to pin, so it borrows lock_timeout alone, which EndClaim gives back.
+INSERT INTO idem_keys (
+    token, key, scope, fingerprint, operation, labels, at_most_once, retention_ms,
+    status, attempts, owner, created_at, claimed_at, updated_at, lease_until, retry_until, expires_at
+)
+SELECT
+    sqlc.arg(token)::bigint, sqlc.arg(key)::text, sqlc.arg(scope)::text, sqlc.arg(fingerprint)::bytea,
+    sqlc.arg(operation)::text, nullif(sqlc.arg(labels)::text, '')::jsonb, sqlc.arg(at_most_once)::boolean,
+    sqlc.arg(retention_ms)::bigint,
+    'running', 1, sqlc.arg(owner)::text, statement_timestamp(), statement_timestamp(), statement_timestamp(),
+    statement_timestamp() + sqlc.arg(lease_ms)::bigint * interval '1 ms',
+    statement_timestamp() + sqlc.arg(retention_ms)::bigint * interval '1 ms',
+    statement_timestamp() + sqlc.arg(retention_ms)::bigint * interval '1 ms'
+FROM (
+    SELECT
+        set_config('pgidem.lock_timeout', current_setting('lock_timeout'), true),
+        set_config('lock_timeout', sqlc.arg(lock_timeout_ms)::text, true),
+        set_config('pgidem.locks', (coalesce(nullif(current_setting('pgidem.locks', true), ''), '0')::int + 1)::text, true)::int AS locks
+    OFFSET 0 -- keeps the subquery whole, so that it runs first
+) AS borrowed
+WHERE CASE WHEN borrowed.locks > 64 THEN true ELSE
+    pg_try_advisory_xact_lock(
+        hashtextextended(sqlc.arg(key)::text, hashtextextended(sqlc.arg(scope)::text, 'idem_keys'::regclass::oid::bigint))
+    )
+END
+ON CONFLICT (key, scope) DO NOTHING;
+
+-- name: EndClaim :exec
+-- Also limits idling, unless the transaction is the caller's.
+SELECT
+    set_config('lock_timeout', current_setting('pgidem.lock_timeout'), true),
+    CASE WHEN sqlc.arg(idle_ms)::text <> '0' THEN
+        set_config('idle_in_transaction_session_timeout', sqlc.arg(idle_ms)::text, true)
+    END;
+
+-- name: LockKey :exec
+-- Takes the key's advisory lock, waiting for the transaction that holds it to end. A claim does
+-- without once its transaction has many.
+SELECT pg_advisory_xact_lock(
+    hashtextextended(sqlc.arg(key)::text, hashtextextended(sqlc.arg(scope)::text, 'idem_keys'::regclass::oid::bigint))
+)
+WHERE NOT sqlc.arg(for_claim)::boolean OR nullif(current_setting('pgidem.locks', true), '')::int <= 64;
