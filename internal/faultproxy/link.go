@@ -35,7 +35,7 @@ func (p *Proxy) serve(client net.Conn) {
 
 	var directions sync.WaitGroup
 	directions.Go(func() {
-		p.relay(l, client, server, func(request []byte) bool {
+		p.relay(l, client, server, &p.requestDelay, func(request []byte) bool {
 			if l.trap.Load() != nil {
 				return true
 			}
@@ -44,7 +44,7 @@ func (p *Proxy) serve(client net.Conn) {
 			return t == nil || t.deliver
 		})
 	})
-	directions.Go(func() { p.relay(l, server, client, func([]byte) bool { return l.trap.Load() == nil }) })
+	directions.Go(func() { p.relay(l, server, client, &p.replyDelay, func([]byte) bool { return l.trap.Load() == nil }) })
 	directions.Wait()
 
 	p.mu.Lock()
@@ -62,7 +62,7 @@ type chunk struct {
 
 // relay copies until either side closes or pass refuses a chunk, and then closes the link.
 // It reads ahead, so that a delay costs latency and no bandwidth.
-func (p *Proxy) relay(l *link, from, to net.Conn, pass func([]byte) bool) {
+func (p *Proxy) relay(l *link, from, to net.Conn, delay *atomic.Int64, pass func([]byte) bool) {
 	chunks := make(chan chunk, 256)
 	p.running.Go(func() {
 		defer close(chunks)
@@ -72,7 +72,7 @@ func (p *Proxy) relay(l *link, from, to net.Conn, pass func([]byte) bool) {
 			if err != nil || !pass(buffer[:n]) {
 				return
 			}
-			chunks <- chunk{slices.Clone(buffer[:n]), time.Now().Add(p.currentDelay())}
+			chunks <- chunk{slices.Clone(buffer[:n]), time.Now().Add(time.Duration(delay.Load()))}
 		}
 	})
 	for c := range chunks {

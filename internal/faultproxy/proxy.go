@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -17,10 +18,11 @@ type Proxy struct {
 	target   string
 	running  sync.WaitGroup
 
+	requestDelay, replyDelay atomic.Int64
+
 	mu    sync.Mutex // guards the fields below
 	links map[*link]bool
 	down  bool
-	delay time.Duration
 	traps []*trap
 }
 
@@ -102,10 +104,13 @@ func (p *Proxy) SetDown(down bool) {
 
 // SetDelay holds all bytes for so long, in each direction.
 func (p *Proxy) SetDelay(oneWay time.Duration) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.delay = oneWay
+	p.DelayRequests(oneWay)
+	p.replyDelay.Store(int64(oneWay))
 }
+
+// DelayRequests holds only the clients' bytes. That makes a round trip more exact, since each
+// timer fires late.
+func (p *Proxy) DelayRequests(delay time.Duration) { p.requestDelay.Store(int64(delay)) }
 
 // DropReplyTo delivers the next write of a client's that holds marker, and cuts its connection
 // when the reply comes. The channel closes then.
@@ -133,10 +138,4 @@ func (p *Proxy) takeTrap(data []byte) *trap {
 	t := p.traps[i]
 	p.traps = slices.Delete(p.traps, i, i+1)
 	return t
-}
-
-func (p *Proxy) currentDelay() time.Duration {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.delay
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/pgidem/pgidem/db"
 )
@@ -47,8 +48,11 @@ func (s *Store) Begin(ctx context.Context) (*Tx, error) {
 
 // BeginOn starts a transaction on target, or a savepoint if target is a transaction.
 func (s *Store) BeginOn(ctx context.Context, target Beginner) (*Tx, error) {
-	if callers, ok := target.(pgx.Tx); ok {
-		return s.wrap(callers).Savepoint(ctx)
+	switch target := target.(type) {
+	case pgx.Tx:
+		return s.wrap(target).Savepoint(ctx)
+	case *pgxpool.Pool:
+		return s.beginWithClaim(ctx, target)
 	}
 	tx, err := target.Begin(ctx)
 	if err != nil {

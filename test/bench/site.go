@@ -74,6 +74,11 @@ func (b *bench) newSite(ctx context.Context, cfg siteConfig) (*site, error) {
 			return nil, err
 		}
 	}
+	if cfg.roundTrip > 0 {
+		if err := b.printRoundTrip(ctx, pool); err != nil {
+			return nil, err
+		}
+	}
 	client, err := idem.New(pool, idem.Config{Hooks: cfg.hooks})
 	if err != nil {
 		return nil, err
@@ -93,7 +98,7 @@ func (b *bench) connect(ctx context.Context, schema string, roundTrip time.Durat
 			return nil, err
 		}
 		b.onClose(func() error { proxy.Close(); return nil })
-		proxy.SetDelay(roundTrip / 2)
+		proxy.DelayRequests(roundTrip)
 		server.Host = proxy.Addr()
 	}
 	cfg, err := pgxpool.ParseConfig(server.String())
@@ -108,6 +113,20 @@ func (b *bench) connect(ctx context.Context, schema string, roundTrip time.Durat
 	}
 	b.onClose(func() error { pool.Close(); return nil })
 	return pool, nil
+}
+
+// printRoundTrip shows what the link's delay has come to, since timers fire late.
+func (b *bench) printRoundTrip(ctx context.Context, pool *pgxpool.Pool) error {
+	pings := make([]float64, 51)
+	for i := range pings {
+		sent := time.Now()
+		if err := pool.Ping(ctx); err != nil {
+			return err
+		}
+		pings[i] = time.Since(sent).Seconds() * 1000
+	}
+	fmt.Fprintf(b.out, "   a ping takes %.1f ms\n", median(pings))
+	return nil
 }
 
 // walBytes returns how much the server has written to its log.
