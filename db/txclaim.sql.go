@@ -34,6 +34,7 @@ WHERE CASE WHEN borrowed.locks > 64 THEN true ELSE
     )
 END
 ON CONFLICT (key, scope) DO NOTHING
+RETURNING true
 `
 
 type ClaimKeyInTxParams struct {
@@ -54,6 +55,7 @@ type ClaimKeyInTxParams struct {
 // pgidem.locks counts them, and after 64 a claim does without, to spare the server's lock table.
 // Inserts before anything is read: at SERIALIZABLE a read would make neighbouring keys abort each
 // other. An insert has no plan to pin, so it borrows lock_timeout alone, which EndClaim gives back.
+// Without this, Citus counts a row that conflicted.
 func (q *Queries) ClaimKeyInTx(ctx context.Context, arg ClaimKeyInTxParams) (int64, error) {
 	result, err := q.db.Exec(ctx, claimKeyInTx,
 		arg.Token,

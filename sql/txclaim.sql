@@ -28,7 +28,9 @@ WHERE CASE WHEN borrowed.locks > 64 THEN true ELSE
         hashtextextended(sqlc.arg(key)::text, hashtextextended(sqlc.arg(scope)::text, 'idem_keys'::regclass::oid::bigint))
     )
 END
-ON CONFLICT (key, scope) DO NOTHING;
+ON CONFLICT (key, scope) DO NOTHING
+-- Without this, Citus counts a row that conflicted.
+RETURNING true;
 
 -- name: EndClaim :exec
 -- Also limits idling, unless the transaction is the caller's.

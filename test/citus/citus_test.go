@@ -19,6 +19,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/pgidem/pgidem/idem"
 	"github.com/pgidem/pgidem/idem/idemhttp"
@@ -93,17 +94,19 @@ func book(ctx context.Context, tx pgx.Tx) error {
 func (c *cluster) race(keys int, call func(key string) (int64, error)) {
 	c.Helper()
 	var answers sync.Map
-	var all sync.WaitGroup
+	var all errgroup.Group
+	all.SetLimit(60)
 	for i := range 3 * keys {
-		all.Go(func() {
+		all.Go(func() error {
 			key := fmt.Sprint(i / 3)
 			got, err := call(key)
 			if first, _ := answers.LoadOrStore(key, got); err != nil || first != got {
-				c.Errorf("key %s: %v, %v; another caller got %v", key, got, err, first)
+				return errors.Join(fmt.Errorf("key %s got %v, and another caller %v", key, got, first), err)
 			}
+			return nil
 		})
 	}
-	all.Wait()
+	c.must(all.Wait())
 	if runs := c.runs.Swap(0); runs != int64(keys) {
 		c.Fatalf("%d runs for %d keys", runs, keys)
 	}
