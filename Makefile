@@ -2,9 +2,9 @@
 
 MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod contrib/*/go.mod examples/go.mod test/go.mod))
 
-.PHONY: check test race example vet lint generate generated modules api pgbouncer citus fuzz bench opsbench chaos release
+.PHONY: check test race example vet lint generate generated modules installable api pgbouncer citus fuzz bench opsbench chaos release
 
-check: vet lint generated modules api race example
+check: vet lint generated modules installable api race example
 
 test:
 	go test work
@@ -31,6 +31,9 @@ generated: bin/sqlc
 # Users get each module without the workspace.
 modules:
 	for module in $(MODULES); do (cd $$module && export GOWORK=off && go mod tidy -diff && go build ./...) || exit 1; done
+
+installable:
+	scripts/check-install.sh
 
 api: bin/apidiff
 	scripts/check-api.sh

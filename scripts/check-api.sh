@@ -9,7 +9,8 @@ trap 'rm -rf "$baseline"' EXIT
 git archive "$(cat .ci/api-baseline)" | tar -x -C "$baseline"
 
 status=0
-for package in $(go list -C "$baseline" ./idem/... ./migrations github.com/pgidem/pgidem/contrib/... | grep -v /internal); do
+packages=$(go list -C "$baseline" ./idem/... ./migrations github.com/pgidem/pgidem/contrib/... | grep -v /internal)
+for package in $packages; do
 	(cd "$baseline" && "$apidiff" -w old.api "$package")
 	breaks=$("$apidiff" -incompatible "$baseline/old.api" "$package")
 	if [[ -n $breaks ]]; then

@@ -29,9 +29,9 @@ func (b *bench) traffic(ctx context.Context) error {
 	if err := b.runRound(ctx, &pace{}, 0); err != nil { // opens the connections
 		return err
 	}
-	for range b.rounds {
-		for _, p := range paces {
-			if err := b.runRound(ctx, p, share); err != nil {
+	for round := range b.rounds {
+		for turn := range paces { // so that no pace always inherits the same one's dirty pages
+			if err := b.runRound(ctx, paces[(round+turn*(1+round%2))%len(paces)], share); err != nil {
 				return err
 			}
 		}
