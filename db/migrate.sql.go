@@ -28,16 +28,25 @@ func (q *Queries) CreateVersionTable(ctx context.Context) error {
 }
 
 const enterSchema = `-- name: EnterSchema :one
+WITH chosen AS MATERIALIZED (
+    SELECT coalesce(nullif($2::text, ''), (
+        SELECT n.nspname::text
+        FROM pg_catalog.pg_class c
+        JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+        WHERE c.oid = to_regclass('idem_keys')
+    ), current_schema(), '')::text AS schema
+)
 SELECT
     current_database()::text AS database,
-    coalesce(nullif($1::text, ''), current_schema(), '')::text AS schema,
-    set_config('search_path', coalesce(quote_ident(nullif($1::text, '')), current_setting('search_path')), true) AS search_path,
-    set_config('lock_timeout', $2::text, true) AS lock_timeout
+    chosen.schema,
+    set_config('search_path', quote_ident(chosen.schema), true) AS search_path,
+    set_config('lock_timeout', $1::text, true) AS lock_timeout
+FROM chosen
 `
 
 type EnterSchemaParams struct {
-	Schema        string
 	LockTimeoutMs string
+	Schema        string
 }
 
 type EnterSchemaRow struct {
@@ -48,8 +57,9 @@ type EnterSchemaRow struct {
 }
 
 // Sets up the transaction, and returns the names that golang-migrate derives its lock from.
+// Tables that are further down the search_path count: new ones in front would hide their keys.
 func (q *Queries) EnterSchema(ctx context.Context, arg EnterSchemaParams) (EnterSchemaRow, error) {
-	row := q.db.QueryRow(ctx, enterSchema, arg.Schema, arg.LockTimeoutMs)
+	row := q.db.QueryRow(ctx, enterSchema, arg.LockTimeoutMs, arg.Schema)
 	var i EnterSchemaRow
 	err := row.Scan(
 		&i.Database,
@@ -65,19 +75,23 @@ SELECT
     EXISTS (SELECT 1 FROM pg_catalog.pg_namespace WHERE nspname = $1::text) AS has_schema,
     EXISTS (
         SELECT 1 FROM pg_catalog.pg_tables WHERE schemaname = $1::text AND tablename = 'idem_schema_migrations'
-    ) AS has_table
+    ) AS has_table,
+    EXISTS (
+        SELECT 1 FROM pg_catalog.pg_tables WHERE schemaname = $1::text AND tablename = 'idem_keys'
+    ) AS has_keys
 `
 
 type FindVersionTableRow struct {
 	HasSchema bool
 	HasTable  bool
+	HasKeys   bool
 }
 
 // Reads the catalog itself, whose caches may predate the wait for the lock.
 func (q *Queries) FindVersionTable(ctx context.Context, schema string) (FindVersionTableRow, error) {
 	row := q.db.QueryRow(ctx, findVersionTable, schema)
 	var i FindVersionTableRow
-	err := row.Scan(&i.HasSchema, &i.HasTable)
+	err := row.Scan(&i.HasSchema, &i.HasTable, &i.HasKeys)
 	return i, err
 }
 

@@ -64,6 +64,8 @@ type Resolution struct {
 	Step   string
 	// Result must decode into what the application's function returns: nothing here can check that.
 	Result *Saved
+	// Replace corrects a Result that an operator has recorded. One that the work saved is never replaced.
+	Replace bool
 }
 
 // Resolve settles a key that is stuck, in doubt or open after an attempt. A reopened key may be
@@ -95,7 +97,12 @@ func (c *Client) Resolve(ctx context.Context, id KeyID, revision string, r Resol
 	if err != nil {
 		return err
 	}
-	if err := checkUnsettled(seen, r.Step); err != nil {
+	if r.Replace {
+		err = c.checkRecordedByOperator(ctx, seen, audit)
+	} else {
+		err = checkUnsettled(seen, r.Step)
+	}
+	if err != nil {
 		return err
 	}
 	override := store.Override{Seen: seen.Version, Audit: audit, Status: status, Retention: seen.Retention}
@@ -105,7 +112,7 @@ func (c *Client) Resolve(ctx context.Context, id KeyID, revision string, r Resol
 		}
 		// With other keys than the application's, the result would be unreadable or unencrypted.
 		for step, finished := range seen.StepsFinished {
-			if _, err := engine.Of(c).Open(seen.ID, step, finished.Result); err != nil {
+			if _, err := engine.Of(c).Open(seen.ID, step, finished.Result); err != nil && step != r.Step {
 				return err
 			}
 		}
@@ -116,7 +123,7 @@ func (c *Client) Resolve(ctx context.Context, id KeyID, revision string, r Resol
 func checkUnsettled(seen store.Record, step string) error {
 	switch {
 	case seen.State != store.StateStuck && seen.State != store.StateInDoubt && seen.State != store.StateOpen:
-		return fmt.Errorf("pgidem: the key is %s, so there is nothing to resolve: to have it run again, delete it", seen.State)
+		return fmt.Errorf("pgidem: the key is %s, so there is nothing to resolve: only a result that an operator recorded can be replaced", seen.State)
 	case seen.Attempts == 0:
 		return errors.New("pgidem: the key is reserved and was never attempted, so there is nothing to resolve")
 	case step == "":
@@ -126,9 +133,32 @@ func checkUnsettled(seen store.Record, step string) error {
 		return fmt.Errorf("pgidem: no step %q has started: the key's steps are %q", step, slices.Sorted(maps.Keys(seen.StepsStarted)))
 	}
 	if _, ok := seen.StepsFinished[step]; ok {
-		return fmt.Errorf("pgidem: step %q has its result already: just reopen the key", step)
+		return fmt.Errorf("pgidem: step %q has its result already: just reopen the key, or replace the result if an operator recorded it", step)
 	}
 	return nil
+}
+
+// checkRecordedByOperator looks for the earlier change that this one repeats.
+func (c *Client) checkRecordedByOperator(ctx context.Context, seen store.Record, change store.Audit) error {
+	var audits []store.AuditRow
+	err := engine.Of(c).Operate(ctx, func(ctx context.Context, s *store.Store) (err error) {
+		audits, err = s.Audits(ctx, seen.Key, store.Region{Scopes: []string{seen.Scope}})
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	recorded := slices.ContainsFunc(audits, func(earlier store.AuditRow) bool {
+		return earlier.Action == change.Action && earlier.Step == change.Step && !earlier.At.Before(seen.CreatedAt)
+	})
+	switch {
+	case !recorded || change.Action == "reopen":
+		return errors.New("pgidem: no operator has recorded that result, so there is none to replace")
+	case seen.State == store.StateExpired, change.Step != "" && seen.State == store.StateDone:
+		return fmt.Errorf("pgidem: the key is %s, so no retry will read that result", seen.State)
+	default:
+		return nil
+	}
 }
 
 // Delete removes a key in any state but running, so that a retry runs its work from the start.

@@ -83,6 +83,9 @@ func Force(ctx context.Context, databaseURL string, version int, opts Options) e
 		version = database.NilVersion
 	}
 	return change(ctx, databaseURL, opts, func(d *driver, _ State) error {
+		if version > 0 && !d.found.HasKeys {
+			return fmt.Errorf("schema %q has none of pgidem's tables, so its version is 0: force that, and then migrate up", d.schema)
+		}
 		return d.migrate(func(m *migrate.Migrate) error { return m.Force(version) })
 	})
 }

@@ -129,11 +129,22 @@ func TestTablesFromAnotherToolAreAdoptedByForce(t *testing.T) {
 	url, pool := emptyDatabase(t)
 	file, err := migrations.FS.ReadFile("000001_keys.up.sql")
 	must(t, err)
+	wantError(t, migrations.Force(t.Context(), url, 1, migrations.Options{}), "its version is 0")
 	testdb.Exec(t, pool, string(file))
 	wantUsable(t, pool, "")
 	wantError(t, migrations.Up(t.Context(), url, migrations.Options{}), "idemctl migrate force 1")
 	must(t, migrations.Force(t.Context(), url, 1, migrations.Options{}))
 	wantPending(t, url, migrations.Options{}, false)
+}
+
+func TestANewSchemaInFrontOfTheTablesHidesNoKey(t *testing.T) {
+	url, pool := emptyDatabase(t)
+	must(t, migrations.Up(t.Context(), url, migrations.Options{}))
+	testdb.Exec(t, pool, "CREATE SCHEMA AUTHORIZATION CURRENT_USER")
+	must(t, migrations.Up(t.Context(), url, migrations.Options{}))
+	if tables := testdb.Value[int](t, pool, "SELECT count(*) FROM pg_tables WHERE tablename = 'idem_keys'"); tables != 1 {
+		t.Errorf("there are %d tables of keys", tables)
+	}
 }
 
 func TestTheScriptDoesWhatUpDoes(t *testing.T) {

@@ -5,11 +5,21 @@ CREATE TABLE IF NOT EXISTS idem_schema_migrations (version bigint NOT NULL PRIMA
 
 -- name: EnterSchema :one
 -- Sets up the transaction, and returns the names that golang-migrate derives its lock from.
+-- Tables that are further down the search_path count: new ones in front would hide their keys.
+WITH chosen AS MATERIALIZED (
+    SELECT coalesce(nullif(sqlc.arg(schema)::text, ''), (
+        SELECT n.nspname::text
+        FROM pg_catalog.pg_class c
+        JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+        WHERE c.oid = to_regclass('idem_keys')
+    ), current_schema(), '')::text AS schema
+)
 SELECT
     current_database()::text AS database,
-    coalesce(nullif(sqlc.arg(schema)::text, ''), current_schema(), '')::text AS schema,
-    set_config('search_path', coalesce(quote_ident(nullif(sqlc.arg(schema)::text, '')), current_setting('search_path')), true) AS search_path,
-    set_config('lock_timeout', sqlc.arg(lock_timeout_ms)::text, true) AS lock_timeout;
+    chosen.schema,
+    set_config('search_path', quote_ident(chosen.schema), true) AS search_path,
+    set_config('lock_timeout', sqlc.arg(lock_timeout_ms)::text, true) AS lock_timeout
+FROM chosen;
 
 -- name: LockMigrations :exec
 -- Held to the end of the transaction: a session's lock would leak behind PgBouncer.
@@ -21,7 +31,10 @@ SELECT
     EXISTS (SELECT 1 FROM pg_catalog.pg_namespace WHERE nspname = sqlc.arg(schema)::text) AS has_schema,
     EXISTS (
         SELECT 1 FROM pg_catalog.pg_tables WHERE schemaname = sqlc.arg(schema)::text AND tablename = 'idem_schema_migrations'
-    ) AS has_table;
+    ) AS has_table,
+    EXISTS (
+        SELECT 1 FROM pg_catalog.pg_tables WHERE schemaname = sqlc.arg(schema)::text AND tablename = 'idem_keys'
+    ) AS has_keys;
 
 -- name: ReadVersion :one
 SELECT version, dirty FROM idem_schema_migrations;

@@ -82,9 +82,6 @@ func (a *app) changeKey(cmd *cobra.Command, key string, f *changeFlags, encrypti
 	if err != nil {
 		return err
 	}
-	if cmd.Flags().Changed("revision") && f.revision == "" {
-		return usageErrorf("--revision is empty: give the one that show prints, or leave the flag out")
-	}
 	return a.withClient(ctx, encryptionKeys, func(client *idem.Client) error {
 		seen, err := a.findOne(ctx, client, key, f.within())
 		if err != nil {

@@ -16,7 +16,7 @@ import (
 
 // outcomeFlags say what became of a key's work.
 type outcomeFlags struct {
-	reopen             bool
+	reopen, replace    bool
 	step               string
 	result, resultFile string
 	final              idem.SavedError
@@ -28,6 +28,7 @@ type outcomeFlags struct {
 func (f *outcomeFlags) addTo(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.BoolVar(&f.reopen, "reopen", false, "let a retry run the work")
+	flags.BoolVar(&f.replace, "replace", false, "correct a result that an operator has recorded")
 	flags.StringVar(&f.step, "step", "", "record --result for the step with this `name`, and reopen the key")
 	flags.StringVar(&f.result, "result", "", "record this `JSON` as what the function returned")
 	flags.StringVar(&f.resultFile, "result-file", "", "read --result from this `file`")
@@ -51,7 +52,7 @@ func (f *outcomeFlags) resolution(flags *pflag.FlagSet) (idem.Resolution, error)
 		return idem.Resolution{}, usageErrorf("say what became of the work, with exactly one of --reopen, --result, --status and --error-code")
 	}
 
-	r := idem.Resolution{Reopen: f.reopen || forStep, Step: f.step, Result: &idem.Saved{}}
+	r := idem.Resolution{Reopen: f.reopen || forStep, Step: f.step, Result: &idem.Saved{}, Replace: f.replace}
 	var err error
 	switch {
 	case value:

@@ -80,9 +80,11 @@ The database is --database-url, or else DATABASE_URL, or else libpq's PGHOST, PG
 }
 
 func (a *app) checkGlobalFlags(cmd *cobra.Command, _ []string) error {
-	// An unset shell variable must not send a command to whichever database is the default.
-	if cmd.Flags().Changed("database-url") && strings.TrimSpace(a.databaseURL) == "" {
-		return usageErrorf("--database-url is empty: give a URL, or leave the flag out")
+	// An unset shell variable must not widen a command, or send it to the default tables.
+	for _, name := range []string{"database-url", "schema", "namespace", "operation", "revision", "result-file", "body-file", "encryption-keys-file"} {
+		if flag := cmd.Flag(name); flag != nil && flag.Changed && strings.TrimSpace(flag.Value.String()) == "" {
+			return usageErrorf("--%s is empty: give it a value, or leave the flag out", name)
+		}
 	}
 	return withExit(exitUsage, schema.Check(a.schema))
 }
