@@ -51,5 +51,6 @@ type FinalError = result.FinalError
 
 // NotRun marks err as proof that the work had no effect, such as a refused connection. Under
 // [Request.AtMostOnce] that reopens the key, where any other error leaves it in doubt.
-// The mark does not change err's text, [errors.Is] sees through it, and NotRun(nil) is nil.
+// Of joined errors each needs the mark. It does not change err's text, [errors.Is] sees through
+// it, and NotRun(nil) is nil.
 func NotRun(err error) error { return engine.NotRun(err) }

@@ -40,8 +40,9 @@ type modelKey struct {
 
 type modelAttempt struct {
 	heldCall
-	value   int64
-	stepped bool
+	value    int64
+	stepped  bool
+	tookOver bool
 }
 
 func (m *modelKey) state() string {
@@ -98,7 +99,7 @@ func (m *modelRun) call(t *rapid.T) {
 	if state == "none" || state == "expired" {
 		m.modelKey = modelKey{now: m.now, input: input, firstAttemptAt: m.now}
 	}
-	m.holder = &modelAttempt{heldCall: m.hold(m.client, request), value: m.runs.Load()}
+	m.holder = &modelAttempt{heldCall: m.hold(m.client, request), value: m.runs.Load(), tookOver: state == "stuck"}
 	m.status, m.claimedAt, m.atMostOnce = "running", m.now, m.atMostOnce || atMostOnce
 	m.modelKey.attempts++
 	m.attempts = append(m.attempts, m.holder)
@@ -146,6 +147,8 @@ func (m *modelRun) end(t *rapid.T) {
 		m.status, m.value = "done", attempt.value
 	} else if how == "fail" && m.atMostOnce {
 		m.status = "in_doubt"
+	} else if how == "not run" && attempt.tookOver {
+		m.status, m.claimedAt = "running", m.now-modelLease // as the crash left it
 	}
 }
 

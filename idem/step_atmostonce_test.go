@@ -18,11 +18,13 @@ func TestAtMostOnceAfterEachEnding(t *testing.T) {
 		err   error
 		state string
 	}{
-		"a value":        {nil, "done"},
-		"a FinalError":   {&idem.FinalError{Code: "declined"}, "done"},
-		"an error":       {errTxWork, "in_doubt"},
-		"NotRun":         {idem.NotRun(errTxWork), "open"},
-		"wrapped NotRun": {fmt.Errorf("pay: %w", idem.NotRun(errTxWork)), "open"},
+		"a value":                     {nil, "done"},
+		"a FinalError":                {&idem.FinalError{Code: "declined"}, "done"},
+		"an error":                    {errTxWork, "in_doubt"},
+		"NotRun":                      {idem.NotRun(errTxWork), "open"},
+		"wrapped NotRun":              {fmt.Errorf("pay: %w", idem.NotRun(errTxWork)), "open"},
+		"joined NotRuns":              {errors.Join(idem.NotRun(errTxWork), idem.NotRun(errTxWork)), "open"},
+		"NotRun joined with an error": {errors.Join(idem.NotRun(errTxWork), errTxWork), "in_doubt"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -47,6 +49,16 @@ func TestAtMostOnceIsInDoubtAfterAPanic(t *testing.T) {
 	r := txSetup(t, idem.Config{})
 	txWantPanic(t, func() { _, _ = r.do(stepOnce, func(context.Context) (string, error) { panic("crash") }) })
 	txWantErr(t, txErr(r.do(txKey, txPostLast("again"))), idem.ErrInDoubt)
+	r.want("", "in_doubt")
+}
+
+func TestARetryThatDoesNothingDoesNotEraseACrash(t *testing.T) {
+	t.Parallel()
+	r := txSetup(t, idem.Config{})
+	txWantPanic(t, func() { _, _ = r.do(txKey, func(context.Context) (string, error) { panic("crash") }) })
+	txWantErr(t, txErr(r.do(txKey, stepReturning("", idem.NotRun(errTxWork)))), errTxWork)
+	r.want("", "stuck")
+	r.age(25 * time.Hour)
 	r.want("", "in_doubt")
 }
 

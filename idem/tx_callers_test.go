@@ -2,6 +2,7 @@ package idem_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"testing"
 
@@ -130,4 +131,40 @@ func TestDoTxInsideDoTx(t *testing.T) {
 	r.want("", "")
 	txWant(t, "outer", false)(r.doTx(txKey, nested(nil)))
 	r.want("inner outer", "done done")
+}
+
+func TestWorkThatFailsWithRowsOpenLeavesNothingForTheCallerToCommit(t *testing.T) {
+	t.Parallel()
+	r := txSetup(t, idem.Config{})
+	callers := r.begin(pgx.ReadCommitted)
+	var rows pgx.Rows
+	_, err := idem.DoTx(t.Context(), r.client, callers, txKey, func(ctx context.Context, tx pgx.Tx) (_ string, err error) {
+		txMust(t, txPost("failed")(ctx, tx))
+		rows, err = tx.Query(t.Context(), "SELECT generate_series(1, 5)")
+		txMust(t, err)
+		return "", errTxWork
+	})
+	txWantErr(t, err, errTxWork)
+	rows.Close()
+	if callers.Commit(t.Context()) == nil {
+		t.Error("the caller's transaction committed")
+	}
+	r.want("", "")
+}
+
+func TestDuplicatesOfALargeOpenTransactionAreInProgress(t *testing.T) {
+	t.Parallel()
+	r := txSetup(t, idem.Config{})
+	const events = 100 // the later ones hold no advisory lock
+	event := func(i int) idem.Request { return idem.Request{Key: fmt.Sprint("event-", i)} }
+	callers := r.begin(pgx.ReadCommitted)
+	for i := range events {
+		txWant(t, "", false)(idem.DoTx(t.Context(), r.client, callers, event(i), func(context.Context, pgx.Tx) (string, error) { return "", nil }))
+	}
+	txTogether(2*events, func(i int) {
+		_, err := r.do(event(i), func(context.Context) (string, error) { return "", nil })
+		if held := i < events; held && !errors.Is(err, idem.ErrInProgress) || !held && err != nil {
+			t.Errorf("event %d: %v", i, err)
+		}
+	})
 }

@@ -2,7 +2,9 @@ package idem_test
 
 import (
 	"context"
+	"net"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -86,4 +88,16 @@ func TestATransactionWhoseConnectionDiesKeepsNothing(t *testing.T) {
 	})
 	txWantErr(t, err, idem.ErrUnavailable)
 	r.want("", "open")
+}
+
+func TestDoTxGivesUpOnASilentPostgres(t *testing.T) {
+	t.Parallel()
+	silent, err := net.Listen("tcp", "127.0.0.1:0") // the kernel accepts, and nobody answers
+	txMust(t, err)
+	r := txConnect(t, "postgres://app@"+silent.Addr().String()+"/shop", idem.Config{})
+	t.Cleanup(func() { _ = silent.Close() })
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	txWantErr(t, txErr(idem.DoTx(ctx, r.client, r.pool, txKey, txEntry("never"))), idem.ErrUnavailable)
+	txMust(t, ctx.Err())
 }

@@ -204,3 +204,20 @@ func TestALostCommitIsSettledEitherWay(t *testing.T) {
 	}
 	r.want("kept", 1)
 }
+
+func TestWorkThatFailsWithRowsOpenLeavesNothingForTheCallerToCommit(t *testing.T) {
+	r := newRig(t, idem.Config{})
+	callers := r.begin(sql.LevelDefault)
+	r.wantErr(errWork)(idemsql.DoTx(t.Context(), r.client, callers, key, func(ctx context.Context, tx *sql.Tx) (string, error) {
+		return postThen("failed", func() error {
+			rows, err := tx.Query("SELECT generate_series(1, 5)")
+			r.must(err)
+			rows.Next()
+			return errors.Join(rows.Err(), errWork)
+		})(ctx, tx)
+	}))
+	if callers.Commit() == nil {
+		t.Error("the caller's transaction committed")
+	}
+	r.want("", 0)
+}

@@ -33,6 +33,7 @@ type Attempt struct {
 	claim      *store.Claim
 	number     int
 	atMostOnce bool
+	tookOver   bool
 	finished   map[string]store.FinishedStep // by earlier attempts
 	cancel     context.CancelCauseFunc
 	lease      *lease // if leased
@@ -53,7 +54,7 @@ type attemptKey struct{}
 
 func (e *Engine) newAttempt(ctx context.Context, kind attemptKind, c *store.Claim, g grant) (context.Context, *Attempt) {
 	a := &Attempt{
-		engine: e, kind: kind, claim: c, number: g.attempt, atMostOnce: g.atMostOnce,
+		engine: e, kind: kind, claim: c, number: g.attempt, atMostOnce: g.atMostOnce, tookOver: g.tookOver,
 		finished: g.progress.Finished, stepStarted: g.progress.Started,
 	}
 	if g.tookOver {

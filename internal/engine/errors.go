@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // Package idem exports and documents these.
@@ -45,10 +46,20 @@ func NotRun(err error) error {
 	return &notRunError{err: err}
 }
 
-// IsNotRun reports whether err carries NotRun's mark.
+// IsNotRun reports whether err carries NotRun's mark. Of joined errors each must, since any one
+// without it may have had an effect.
 func IsNotRun(err error) bool {
-	mark, ok := errors.AsType[*notRunError](err)
-	return ok && !mark.spent
+	switch err := err.(type) { //nolint:errorlint // this is the walk through the wrapped errors
+	case *notRunError:
+		return !err.spent
+	case interface{ Unwrap() error }:
+		return IsNotRun(err.Unwrap())
+	case interface{ Unwrap() []error }:
+		joined := err.Unwrap()
+		return len(joined) > 0 && !slices.ContainsFunc(joined, func(err error) bool { return !IsNotRun(err) })
+	default:
+		return false
+	}
 }
 
 func spendNotRun(err error) error {

@@ -61,7 +61,7 @@ func unavailable(ctx context.Context, err error) error {
 // withCause adds the reason for which ctx was cancelled to an error that only says that it was.
 func withCause(ctx context.Context, err error) error {
 	if cause := context.Cause(ctx); cause != nil && errors.Is(err, context.Canceled) && !errors.Is(err, cause) {
-		return fmt.Errorf("%w: %w", err, cause)
+		return fmt.Errorf("%w: %w", err, NotRun(cause)) // marked, so that err alone decides
 	}
 	return err
 }

@@ -71,10 +71,12 @@ func endingOf(err error) ending {
 }
 
 // statusAfter decides how an attempt leaves its key.
-func statusAfter(how ending, atMostOnce bool) store.Status {
+func statusAfter(how ending, atMostOnce, tookOver bool) store.Status {
 	switch {
 	case how == succeeded:
 		return store.StatusDone
+	case how == notRun && tookOver: // which says nothing of what the crashed attempt did
+		return store.StatusStuck
 	case how == notRun:
 		return store.StatusOpen
 	case atMostOnce:

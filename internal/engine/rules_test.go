@@ -8,16 +8,17 @@ import (
 
 func TestHowAnAttemptLeavesItsKey(t *testing.T) {
 	for _, c := range []struct {
-		how               ending
-		usual, atMostOnce store.Status
+		how                         ending
+		usual, atMostOnce, takeover store.Status
 	}{
-		{succeeded, store.StatusDone, store.StatusDone},
-		{failed, store.StatusOpen, store.StatusInDoubt},
-		{notRun, store.StatusOpen, store.StatusOpen},
-		{crashed, store.StatusStuck, store.StatusInDoubt},
+		{succeeded, store.StatusDone, store.StatusDone, store.StatusDone},
+		{failed, store.StatusOpen, store.StatusInDoubt, store.StatusOpen},
+		{notRun, store.StatusOpen, store.StatusOpen, store.StatusStuck},
+		{crashed, store.StatusStuck, store.StatusInDoubt, store.StatusStuck},
 	} {
-		if usual, atMostOnce := statusAfter(c.how, false), statusAfter(c.how, true); usual != c.usual || atMostOnce != c.atMostOnce {
-			t.Errorf("ending %d: %s and %s, want %s and %s", c.how, usual, atMostOnce, c.usual, c.atMostOnce)
+		got := [3]store.Status{statusAfter(c.how, false, false), statusAfter(c.how, true, false), statusAfter(c.how, false, true)}
+		if want := [3]store.Status{c.usual, c.atMostOnce, c.takeover}; got != want {
+			t.Errorf("ending %d: %s, want %s", c.how, got, want)
 		}
 	}
 }

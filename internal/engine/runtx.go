@@ -75,9 +75,8 @@ func (e *Engine) runTx(ctx context.Context, r Request, begin beginFunc, work fun
 // and no old snapshot. The transaction stays open only if the claim won.
 func (e *Engine) claimInTx(ctx context.Context, r *Request, c *store.Claim, begin beginFunc) (tx *store.Tx, g grant, err error) {
 	err = e.waitTurn(ctx, r.Wait, func() (err error) {
-		// The application's pool may keep a caller waiting, so only the caller's deadline applies.
-		if tx, err = begin(ctx); err != nil {
-			return unavailable(ctx, err)
+		if tx, err = e.begin(ctx, begin); err != nil {
+			return err
 		}
 		err = e.ask(ctx, func(ctx context.Context) (err error) {
 			g, err = e.claim(ctx, tx, r, c)
@@ -92,6 +91,22 @@ func (e *Engine) claimInTx(ctx context.Context, r *Request, c *store.Claim, begi
 		return err
 	})
 	return tx, g, err
+}
+
+// begin waits for as long as the application's pool is busy, but not for a Postgres that is silent.
+func (e *Engine) begin(ctx context.Context, begin beginFunc) (*store.Tx, error) {
+	watched, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer time.AfterFunc(store.Timeout, func() {
+		if err := e.ask(watched, e.store.Check); err != nil {
+			cancel(err)
+		}
+	}).Stop()
+	tx, err := begin(watched)
+	if err != nil && ctx.Err() == nil && watched.Err() != nil {
+		return nil, context.Cause(watched)
+	}
+	return tx, unavailable(ctx, err)
 }
 
 func (a *Attempt) runInTx(ctx context.Context, work func(context.Context, *workTx) ([]byte, error)) (Result, error) {

@@ -25,7 +25,7 @@ func (a *Attempt) save(ctx context.Context, tx *store.Tx, value []byte) (Result,
 		rollback(ctx, tx)
 		return failure, a.release(ctx, failed, err)
 	}
-	save := &store.Save{Hold: a.claim.Hold, Status: statusAfter(succeeded, a.atMostOnce), Result: stored, Retention: a.claim.Retention}
+	save := &store.Save{Hold: a.claim.Hold, Status: statusAfter(succeeded, a.atMostOnce, a.tookOver), Result: stored, Retention: a.claim.Retention}
 
 	if tx != nil {
 		err := a.engine.commit(ctx, tx, a.claim.Hold, "", len(stored), func(ctx context.Context) error { return tx.Save(ctx, save) })
@@ -52,7 +52,7 @@ func (a *Attempt) release(ctx context.Context, how ending, cause error) error {
 	if a.kind == unrecorded {
 		return cause
 	}
-	status := statusAfter(how, a.atMostOnce)
+	status := statusAfter(how, a.atMostOnce, a.tookOver)
 	err := a.settle(ctx, &store.Save{
 		Hold: a.claim.Hold, Status: status, Error: storable(cause.Error(), maxErrorBytes), Retention: a.claim.Retention,
 	})

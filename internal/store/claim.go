@@ -22,6 +22,7 @@ type Claim struct {
 
 	insert  *job // the insert, unless it is known to have inserted nothing
 	resumed *Row // the row that a takeover was sent for, unless it is known to have failed
+	metLock bool // so its later tries travel alone, where they hold up no batch
 }
 
 // MayHold reports whether anything sent for the claim took effect, or still may.
@@ -39,6 +40,7 @@ func (s *Store) Claim(ctx context.Context, c *Claim) (Row, error) {
 	if err != nil && !errors.Is(err, ErrBusy) {
 		return Row{}, err
 	}
+	c.metLock = c.metLock || err != nil
 	row := j.row
 	if err != nil || (row.State == StateDone && row.Result == nil) {
 		// The insert met a lock, or the result was too large for a batch. A read waits for no row.

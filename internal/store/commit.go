@@ -14,6 +14,8 @@ import (
 const (
 	// briefWait is the lock timeout of a statement that others may be queued behind.
 	briefWait = 50 * time.Millisecond
+	// probeWait is that of a claim which may have met a long transaction, and can ask again.
+	probeWait = 5 * time.Millisecond
 	// maxSends covers a connection that died while idle, and then a reply that is lost.
 	maxSends = 3
 )

@@ -52,7 +52,10 @@ func (s *Store) submit(ctx context.Context, batcher *batch.Batcher[*job], j *job
 	if j.claim != nil {
 		limit = maxQueuedClaims
 	}
-	if !batcher.Add(j, limit) {
+	if j.claim != nil && j.claim.metLock {
+		j.sentAt, j.err = time.Now(), errResendAlone
+		close(j.done)
+	} else if !batcher.Add(j, limit) {
 		close(j.done)
 		return errOverloaded
 	}
@@ -61,10 +64,14 @@ func (s *Store) submit(ctx context.Context, batcher *batch.Batcher[*job], j *job
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	if errors.Is(j.err, errResendAlone) {
+	switch {
+	case !errors.Is(j.err, errResendAlone):
+		return j.err
+	case j.claim != nil:
+		return s.commit(ctx, s.single, probeWait, s.singleKeyStatements(j)...)
+	default:
 		return s.alone(ctx, s.singleKeyStatements(j)...)
 	}
-	return j.err
 }
 
 // flush commits a batch, and answers its jobs.

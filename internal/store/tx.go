@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/pgidem/pgidem/db"
@@ -78,7 +79,16 @@ func (t *Tx) Savepoint(ctx context.Context) (*Tx, error) {
 	nested := &Tx{Pgx: t.Pgx, SQL: t.SQL, store: t.store, send: t.send}
 	nested.Commit = func(ctx context.Context) error { return t.exec(ctx, "RELEASE SAVEPOINT pgidem") }
 	nested.Rollback = func(ctx context.Context) error {
-		return t.exec(ctx, "ROLLBACK TO SAVEPOINT pgidem; RELEASE SAVEPOINT pgidem")
+		err := t.exec(ctx, "ROLLBACK TO SAVEPOINT pgidem; RELEASE SAVEPOINT pgidem")
+		// If the work left rows open this was never sent, and a later commit would keep its writes.
+		// So the whole transaction goes.
+		switch {
+		case err != nil && t.SQL != nil:
+			_ = t.SQL.Rollback()
+		case pgconn.SafeToRetry(err):
+			_ = t.Pgx.Conn().Close(ctx)
+		}
+		return err
 	}
 	return nested, t.exec(ctx, "SAVEPOINT pgidem")
 }
