@@ -116,8 +116,7 @@ func TestANewerSchemaIsLeftAsItIs(t *testing.T) {
 
 func TestADirtyVersionNamesTheCommandThatMendsIt(t *testing.T) {
 	url, pool := emptyDatabase(t)
-	must(t, migrations.Force(t.Context(), url, 1, migrations.Options{}))
-	testdb.Exec(t, pool, "UPDATE idem_schema_migrations SET dirty = true")
+	testdb.Exec(t, pool, "CREATE TABLE idem_schema_migrations AS SELECT 1::bigint AS version, true AS dirty")
 	wantPending(t, url, migrations.Options{}, true)
 	wantError(t, migrations.Up(t.Context(), url, migrations.Options{}), "idemctl migrate force 0")
 	must(t, migrations.Force(t.Context(), url, 0, migrations.Options{}))
