@@ -5,6 +5,7 @@
 package idemgin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -19,13 +20,15 @@ import (
 // authentication, recovery and timeouts, and before middleware that renders c.Errors.
 //
 // A handler that calls c.Error and gives no status has failed. Nothing is saved, and unless outer
-// middleware renders the error the client gets an empty 500.
+// middleware renders the error the client gets an empty 500. If the handler gives a status too, as
+// c.AbortWithError does, its response is final: under a key, outer middleware cannot add to it.
 func New(client *idem.Client, cfg idemhttp.Config) (gin.HandlerFunc, error) {
 	wrap, err := idemhttp.New(client, cfg)
 	if err != nil {
 		return nil, err
 	}
 	protected := wrap(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { callOf(r).next(w, r) }))
+	keyHeader := cmp.Or(cfg.Header, "Idempotency-Key")
 
 	return func(c *gin.Context) {
 		original := c.Request
@@ -40,6 +43,9 @@ func New(client *idem.Client, cfg idemhttp.Config) (gin.HandlerFunc, error) {
 			c.Abort()
 		case call.failed:
 			c.Status(http.StatusInternalServerError) // gin sends it last, so outer middleware may choose another
+		case call.erred && original.Header.Get(keyHeader) != "":
+			c.Writer.WriteHeaderNow()
+			c.Writer = sealedWriter{c.Writer}
 		}
 	}, nil
 }
@@ -65,10 +71,12 @@ func Context(r *http.Request) *gin.Context {
 
 // A call is one request's way through the middleware.
 type call struct {
-	c           *gin.Context
-	request     *http.Request // as the middleware got it
-	writer      writer
-	ran, failed bool
+	c       *gin.Context
+	request *http.Request // as the middleware got it
+	writer  writer
+	ran     bool
+	erred   bool // the handler added to c.Errors
+	failed  bool // it gave no response
 }
 
 type callKey struct{}
@@ -92,15 +100,18 @@ func (call *call) next(w http.ResponseWriter, r *http.Request) {
 	call.writer = writer{ResponseWriter: w, outer: outer, request: r}
 	c.Writer = &call.writer
 	c.Next()
+	call.erred = len(c.Errors) > earlierErrors
 
 	switch deadline := c.Request.Context().Err(); {
 	case call.writer.status != 0 || call.writer.Written():
 		call.writer.WriteHeaderNow()
-	case len(c.Errors) > earlierErrors:
+	case call.erred:
 		call.failed = true
 		idemhttp.Fail(r.Context(), c.Errors.Last())
 	case errors.Is(deadline, context.DeadlineExceeded) && r.Context().Err() == nil: // set further in, where idemhttp cannot see it
 		call.failed = true
 		idemhttp.Fail(r.Context(), deadline)
+	case outer.Status() != http.StatusOK: // gin sets its 404 and 405 before any middleware runs
+		call.writer.WriteHeaderNow()
 	}
 }

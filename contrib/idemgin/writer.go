@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"errors"
 	"net"
 	"net/http"
 
@@ -29,8 +30,8 @@ func (w *writer) WriteHeader(status int) {
 
 func (w *writer) WriteHeaderNow() {
 	if !w.written {
-		w.written = true
-		w.ResponseWriter.WriteHeader(w.Status())
+		w.written, w.status = true, w.Status()
+		w.ResponseWriter.WriteHeader(w.status)
 	}
 }
 
@@ -54,7 +55,7 @@ func (w *writer) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	return conn, buffers, err
 }
 
-func (w *writer) Status() int { return cmp.Or(w.status, http.StatusOK) }
+func (w *writer) Status() int { return cmp.Or(w.status, w.outer.Status()) }
 
 func (w *writer) Size() int {
 	if !w.written {
@@ -76,3 +77,15 @@ func (w *writer) CloseNotify() <-chan bool {
 func (w *writer) Pusher() http.Pusher { return w.outer.Pusher() }
 
 func (w *writer) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+var errSealed = errors.New("idemgin: the response is final, and a retry would not get this part: put middleware that renders c.Errors after idemgin's")
+
+// A sealedWriter keeps outer middleware from giving the first caller a body that no replay has.
+// gin adds its error to c.Errors, where a logger finds it.
+type sealedWriter struct{ gin.ResponseWriter }
+
+func (sealedWriter) Write([]byte) (int, error) { return 0, errSealed }
+
+func (sealedWriter) WriteString(string) (int, error) { return 0, errSealed }
+
+func (w sealedWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }

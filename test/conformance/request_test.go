@@ -178,3 +178,15 @@ func TestNULInAKeyIsRefused(t *testing.T) {
 		s.wantRuns(0)
 	})
 }
+
+func TestUnknownRouteIsNotFound(t *testing.T) {
+	everywhere(t, func(t *rig) {
+		s, req := t.serve(app{}, numbered), charge().to(http.MethodPost, "/typo")
+		first := s.send(req).wantFresh(404)
+		if retry := s.send(req).wantBody(first.body); retry.status != 404 {
+			t.Errorf("the retry got %v", retry)
+		}
+		s.send(req.with("Idempotency-Key")).wantFresh(404)
+		s.wantRuns(0)
+	})
+}
