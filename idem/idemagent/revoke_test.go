@@ -15,16 +15,15 @@ func TestRevoke(t *testing.T) {
 		"unknown":   func(*shop) {},
 		"confirmed": func(s *shop) { s.confirmed(config{}, nil) },
 		"expired":   func(s *shop) { s.confirmed(config{}, nil); s.pass(time.Hour) },
-		"failed": func(s *shop) {
-			s.call(s.confirmed(config{}, fail(errSecret)), intent, twenty, errSecret)
-			s.runs.Store(0)
-		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newShop(t)
 			before(s)
 			upgrade := s.tool(config{}, nil)
-			for range 2 {
+			for n := range 2 {
+				if revoked, err := upgrade.Revoked(t.Context(), intent); err != nil || revoked != (n > 0) {
+					t.Errorf("after %d revocations, Revoked returned %t, %v", n, revoked, err)
+				}
 				s.is(upgrade.Revoke(t.Context(), intent), nil)
 				s.pass(time.Hour)
 				s.is(upgrade.Confirm(t.Context(), intent, twenty), idemagent.ErrNotConfirmed)
@@ -33,6 +32,17 @@ func TestRevoke(t *testing.T) {
 			s.ran(0)
 		})
 	}
+}
+
+func TestRevokeAfterAFailedAttemptIsInDoubt(t *testing.T) {
+	s := newShop(t)
+	upgrade := s.confirmed(config{}, fail(context.DeadlineExceeded))
+	s.call(upgrade, intent, twenty, context.DeadlineExceeded)
+	for range 2 {
+		s.is(upgrade.Revoke(t.Context(), intent), idem.ErrInDoubt)
+		s.pass(time.Hour)
+	}
+	s.call(s.tool(config{}, nil), intent, twenty, nil)
 }
 
 func TestRevokeTooLateOrBySomeoneElseChangesNothing(t *testing.T) {

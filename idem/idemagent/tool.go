@@ -168,8 +168,8 @@ func (t *Tool[In, Out]) Call(ctx context.Context, i Intent, in In) (idem.Result[
 // is still on its way. Repeating it changes nothing.
 //
 // If it is too late, Revoke changes nothing and returns [idem.ErrInProgress], [ErrAlreadyDone],
-// or [idem.ErrInDoubt] for half-done work. An attempt that failed outside any [idem.Step] does not
-// count as half done, whatever effect it had.
+// or [idem.ErrInDoubt] once an attempt has failed in any way: a charge that timed out may have
+// happened. Tell the user that the action is cancelled only if Revoke returns nil.
 func (t *Tool[In, Out]) Revoke(ctx context.Context, i Intent) error {
 	// An unknown intent needs a row to be revoked. No call has this fingerprint, so none can use it.
 	r := t.request(i, fingerprint.Bytes(nil))
@@ -178,6 +178,12 @@ func (t *Tool[In, Out]) Revoke(ctx context.Context, i Intent) error {
 		return err
 	}
 	return t.engine.Revoke(ctx, r)
+}
+
+// Revoked reports whether an intent was revoked within the retention. Confirm refuses such an
+// intent, so there is no point in asking the user about it.
+func (t *Tool[In, Out]) Revoked(ctx context.Context, i Intent) (bool, error) {
+	return t.engine.Revoked(ctx, t.request(i, fingerprint.Bytes(nil)))
 }
 
 // confirmation is what an intent stands for. Its JSON is fingerprinted, so its names are frozen.

@@ -34,12 +34,12 @@ func (e *Engine) Reserve(ctx context.Context, r Request, validFor time.Duration)
 }
 
 // Revoke refuses all further attempts on a reserved key. An unknown or expired key needs nothing.
-// If work has begun it changes nothing, and returns ErrInProgress, ErrAlreadyDone or ErrInDoubt.
+// If an attempt has run it changes nothing, and returns ErrInProgress, ErrAlreadyDone or ErrInDoubt.
 func (e *Engine) Revoke(ctx context.Context, r Request) error {
 	return e.prepare(ctx, &r, func(ctx context.Context, c *store.Claim) error {
 		seen, err := e.store.Read(ctx, c.ID)
 		row := seen
-		if err == nil && seen.State == store.StateOpen {
+		if err == nil && seen.State == store.StateOpen && seen.Attempts == 0 {
 			row, err = e.store.Revoke(ctx, c, seen)
 		}
 		switch {
@@ -54,12 +54,22 @@ func (e *Engine) Revoke(ctx context.Context, r Request) error {
 		case row.State == store.StateDone:
 			return ErrAlreadyDone
 		default:
-			return fmt.Errorf("it is half done: %w", ErrInDoubt)
+			return fmt.Errorf("it is too late to revoke, because an attempt has run and its work may have happened: %w", ErrInDoubt)
 		}
 	})
 }
 
-// prepare runs a change to a key that involves no work.
+// Revoked reports whether a key is remembered as revoked.
+func (e *Engine) Revoked(ctx context.Context, r Request) (bool, error) {
+	var row store.Row
+	err := e.prepare(ctx, &r, func(ctx context.Context, c *store.Claim) (err error) {
+		row, err = e.store.Read(ctx, c.ID)
+		return err
+	})
+	return err == nil && row.State == store.StateRevoked, err
+}
+
+// prepare runs a change to a key, or a look at it, that involves no work.
 func (e *Engine) prepare(ctx context.Context, r *Request, change func(context.Context, *store.Claim) error) error {
 	if err := e.enter(ctx); err != nil {
 		return err
