@@ -36,8 +36,8 @@ type TransportConfig struct {
 	// outlasts the default lease of a server that has crashed.
 	MaxTries int
 
-	// MaxElapsed bounds all tries and waits together, as does the request's own deadline.
-	// Default: 2 minutes.
+	// MaxElapsed bounds the reading of the request's body, all tries and all waits together, as
+	// does the request's own deadline. Default: 2 minutes.
 	MaxElapsed time.Duration
 
 	// TryTimeout is how long one try may wait for its response. It does not limit the caller's
@@ -58,6 +58,7 @@ type TransportConfig struct {
 // When tries or time run out, it returns the last response, or the last error if that try had none.
 //
 // A body without [http.Request.GetBody] is kept in memory. If it is above 10 MiB, it is sent once.
+// A gRPC call or a Connect stream gets its key and goes straight to the base transport, once.
 type Transport struct {
 	cfg   TransportConfig
 	hosts []keyedHost
@@ -121,10 +122,14 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		}
 		return nil, err
 	}
-	if err := makeRewindable(keyed); err != nil {
+	if isRPCStream(r.Header) {
+		return t.cfg.Base.RoundTrip(keyed)
+	}
+	deadline := time.Now().Add(t.cfg.MaxElapsed)
+	if err := makeRewindable(keyed, deadline); err != nil {
 		return nil, fmt.Errorf("idemhttp: reading the request's body: %w", err)
 	}
-	return t.retry(keyed)
+	return t.retry(keyed, deadline)
 }
 
 // CloseIdleConnections closes those of the base transport, for [http.Client.CloseIdleConnections].

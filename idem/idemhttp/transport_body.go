@@ -3,8 +3,10 @@ package idemhttp
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"time"
 )
 
@@ -13,26 +15,32 @@ const (
 	maxPrefetchedBytes = 1 << 20
 	maxDrainedBytes    = 64 << 10
 	maxDrainTime       = time.Second
+	maxPrefetchTime    = time.Second
 )
 
+var errEndlessBody = fmt.Errorf("it did not end within TransportConfig.MaxElapsed, so nothing was sent: %w", context.DeadlineExceeded)
+
+// isRPCStream knows the protocols whose request may not end before its response has begun.
+func isRPCStream(header http.Header) bool {
+	contentType := strings.ToLower(header.Get("Content-Type"))
+	return strings.HasPrefix(contentType, "application/grpc") || strings.HasPrefix(contentType, "application/connect+")
+}
+
 // makeRewindable gives r a GetBody, unless its body is too large to keep. On an error the body is closed.
-func makeRewindable(r *http.Request) error {
+func makeRewindable(r *http.Request, deadline time.Time) error {
 	body := r.Body
 	if body == nil || body == http.NoBody || r.GetBody != nil || r.ContentLength > maxRewoundBytes {
 		return nil
 	}
-	// Closing is the only way to interrupt a read from a pipe.
-	stop := context.AfterFunc(r.Context(), func() { _ = body.Close() })
-	head, err := io.ReadAll(io.LimitReader(body, maxRewoundBytes+1))
-	if !stop() {
-		return context.Cause(r.Context())
-	}
-	if err == nil && len(head) > maxRewoundBytes {
-		r.Body = struct {
-			io.Reader
-			io.Closer
-		}{io.MultiReader(bytes.NewReader(head), body), body}
+	ctx, cancel := context.WithDeadlineCause(r.Context(), deadline, errEndlessBody)
+	defer cancel()
+	head, rest, err := readAhead(ctx, body, maxRewoundBytes)
+	switch {
+	case rest != nil && len(head) > maxRewoundBytes:
+		r.Body = rejoin(head, rest, body)
 		return nil
+	case rest != nil:
+		err = context.Cause(ctx)
 	}
 	_ = body.Close()
 	r.Body = io.NopCloser(bytes.NewReader(head))
@@ -41,7 +49,7 @@ func makeRewindable(r *http.Request) error {
 }
 
 // prefetchResponse reads a short body of known length, so that a connection lost in the middle of
-// it is retried like any other. A stream reaches the caller as it comes.
+// it is retried like any other.
 func prefetchResponse(res *http.Response) error {
 	if res.Body == nil { // http.Client allows that of a RoundTripper
 		res.Body = http.NoBody
@@ -52,6 +60,24 @@ func prefetchResponse(res *http.Response) error {
 	body, err := io.ReadAll(res.Body)
 	_ = res.Body.Close()
 	res.Body = io.NopCloser(bytes.NewReader(body))
+	return err
+}
+
+// prefetchChunked does the same for a body of unknown length, which may be a stream: what has not
+// come within patience reaches the caller as it comes.
+func prefetchChunked(ctx context.Context, res *http.Response, patience time.Duration) error {
+	if res.ContentLength >= 0 || strings.HasPrefix(strings.ToLower(res.Header.Get("Content-Type")), "text/event-stream") {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	head, rest, err := readAhead(ctx, res.Body, maxPrefetchedBytes)
+	if rest != nil {
+		res.Body = rejoin(head, rest, res.Body)
+		return nil
+	}
+	_ = res.Body.Close()
+	res.Body = io.NopCloser(bytes.NewReader(head))
 	return err
 }
 

@@ -8,6 +8,7 @@ import (
 	"math"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -17,9 +18,8 @@ import (
 
 // retry has a loop of its own because backoff.Retry would drop the jitter after a Retry-After,
 // and callers that were refused together would come back together.
-func (t *Transport) retry(r *http.Request) (*http.Response, error) {
+func (t *Transport) retry(r *http.Request, deadline time.Time) (*http.Response, error) {
 	ctx := r.Context()
-	deadline := time.Now().Add(t.cfg.MaxElapsed)
 	lastStart := deadline
 	if own, ok := ctx.Deadline(); ok && own.Before(deadline) {
 		lastStart = own
@@ -55,6 +55,7 @@ func (t *Transport) retry(r *http.Request) (*http.Response, error) {
 // try sends r once. Its context lives on until the response's body is closed.
 func (t *Transport) try(r *http.Request, timeout time.Duration) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(r.Context())
+	end := time.Now().Add(timeout)
 	timer := time.AfterFunc(timeout, func() { cancel(context.DeadlineExceeded) })
 	r = r.WithContext(ctx)
 	res, err := t.cfg.Base.RoundTrip(r)
@@ -66,6 +67,9 @@ func (t *Transport) try(r *http.Request, timeout time.Duration) (*http.Response,
 			_ = res.Body.Close()
 		}
 		err = context.DeadlineExceeded
+	}
+	if err == nil && !worthRetrying(res, nil) {
+		err = prefetchChunked(ctx, res, min(maxPrefetchTime, time.Until(end)))
 	}
 	if err != nil {
 		cancel(nil)
@@ -109,7 +113,7 @@ func worthRetrying(res *http.Response, err error) bool {
 		_, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
 		_, notTLS := errors.AsType[tls.RecordHeaderError](err)
 		dns, isDNS := errors.AsType[*net.DNSError](err)
-		return !badCertificate && !notTLS && (!isDNS || !dns.IsNotFound)
+		return !isInvalidRequest(err) && !badCertificate && !notTLS && (!isDNS || !dns.IsNotFound)
 	}
 	if res.StatusCode < http.StatusBadRequest || strings.EqualFold(res.Header.Get(ReplayedHeader), "true") {
 		return false
@@ -122,6 +126,15 @@ func worthRetrying(res *http.Response, err error) bool {
 		return true
 	}
 	return res.StatusCode >= http.StatusInternalServerError
+}
+
+// isInvalidRequest knows net/http's refusals of a request by their words, since they have no types.
+func isInvalidRequest(err error) bool {
+	return slices.ContainsFunc([]string{
+		"net/http: invalid header field", "net/http: invalid trailer field", "net/http: invalid method",
+		"net/http: can't write control character", "unsupported protocol scheme", "http: invalid Host header",
+		"http: ContentLength=", "http: Request.ContentLength=",
+	}, func(refusal string) bool { return strings.Contains(err.Error(), refusal) })
 }
 
 // retryAfterOf returns zero if there is no Retry-After that can be read.

@@ -220,7 +220,7 @@ func TestTransportAbandonsAStalledErrorButNotASlowStream(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		script, start := &callerScript{replies: []callerReply{callerSlowBody(503), callerSlowBody(200)}}, time.Now()
 		res, err := script.post(t.Context(), t, idemhttp.TransportConfig{})
-		if took := time.Since(start); took > 2*time.Second {
+		if took := time.Since(start); took > 3*time.Second {
 			t.Errorf("the response came after %v", took)
 		}
 		if body := callerRead(t, res, err); body != "at last" {
