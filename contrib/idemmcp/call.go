@@ -56,14 +56,14 @@ func (t *Tool[In, Out]) handle(ctx context.Context, req *mcp.CallToolRequest) (*
 	}
 	result, err := t.intents.Call(ctx, c.intent(named.ID), in)
 	if errors.Is(err, idemagent.ErrNotConfirmed) && result.Attempt == 0 {
-		return c.ask(named.ID), nil
+		return c.askUnlessRevoked(ctx, named.ID), nil
 	}
 	return reply(result, err, idemagent.Explain), nil
 }
 
 // badIntent is a protocol error, because it is the host's mistake and no model can mend it.
 func badIntent(err error) error {
-	return &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: fmt.Sprintf("invalid _meta[%q]: %v", MetaIntent, err)}
+	return &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: fmt.Sprintf("invalid _meta[%q]: %v", metaIntent, err)}
 }
 
 // outlastClient keeps ctx's values and deadline. Work whose caller gave up goes on, so that the
@@ -77,6 +77,19 @@ func outlastClient(ctx context.Context) (context.Context, context.CancelFunc) {
 
 func (c call[In, Out]) intent(id string) idemagent.Intent {
 	return idemagent.Intent{Scope: c.subject.scope, ID: id}
+}
+
+// askUnlessRevoked spares the user a question to which a yes would be refused.
+func (c call[In, Out]) askUnlessRevoked(ctx context.Context, intentID string) *mcp.CallToolResult {
+	revoked, err := c.intents.Revoked(ctx, c.intent(intentID))
+	switch {
+	case err != nil:
+		return failure(err, idemagent.Explain(err))
+	case revoked:
+		return failure(idemagent.ErrNotConfirmed, idemagent.Explain(idemagent.ErrNotConfirmed))
+	default:
+		return c.ask(intentID)
+	}
 }
 
 // ask returns the question for the user. It stores nothing.
@@ -136,7 +149,7 @@ func (c call[In, Out]) confirmedByHost(ctx context.Context) (*mcp.CallToolResult
 // confirmAndCall records a confirmation only while it is fresh. A stale one can still fetch its
 // result, but cannot start over once that has been forgotten.
 func (c call[In, Out]) confirmAndCall(ctx context.Context, id string, confirmed In, at time.Time) (idem.Result[Out], error) {
-	if time.Since(at).Abs() < c.cfg.ValidFor {
+	if time.Since(at).Abs() < c.freshFor {
 		if err := c.Confirm(ctx, c.intent(id), confirmed); err != nil {
 			return idem.Result[Out]{}, err
 		}

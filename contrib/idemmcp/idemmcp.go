@@ -7,7 +7,6 @@
 package idemmcp
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,8 +17,6 @@ import (
 	"github.com/pgidem/pgidem/idem"
 	"github.com/pgidem/pgidem/idem/idemagent"
 )
-
-const defaultValidFor = 15 * time.Minute
 
 // Config configures a tool. Scope is required. With neither Ask nor TrustHost, the tool runs only
 // under intents that the application has recorded with [Tool.Confirm].
@@ -48,7 +45,11 @@ type Config[In any] struct {
 	Confirmed func(In) any
 
 	// ValidFor is how long a question may be answered, and how long after a confirmation the first
-	// attempt may start. It must not exceed the retention. Default: 15 minutes.
+	// attempt may start. It must not exceed the retention. Default: 15 minutes, or the retention
+	// if that is shorter.
+	//
+	// Under TrustHost it is also how far [Intent.ConfirmedAt] may be from now, either way, so it
+	// must not exceed half the retention. If the default does, answers and ConfirmedAt get that half.
 	ValidFor time.Duration
 
 	// Retention, Wait and AtMostOnce are as in [idemagent.Config].
@@ -73,6 +74,7 @@ type Tool[In, Out any] struct {
 	intents   *idemagent.Tool[In, Out]
 	arguments *decoder[In]
 	states    sealer
+	freshFor  time.Duration // how far from now a confirmation's time may be
 }
 
 type requestKey struct{}
@@ -110,7 +112,6 @@ func newTool[In, Out any](c *idem.Client, listed *mcp.Tool, cfg Config[In], fn f
 	if cfg.Ask != nil && len(cfg.StateKeys) == 0 {
 		return nil, errors.New("Config.Ask needs Config.StateKeys: 32 random bytes, the same on every instance")
 	}
-	cfg.ValidFor = cmp.Or(cfg.ValidFor, defaultValidFor)
 
 	t := &Tool[In, Out]{name: listed.Name, cfg: cfg}
 	var err error
@@ -119,6 +120,9 @@ func newTool[In, Out any](c *idem.Client, listed *mcp.Tool, cfg Config[In], fn f
 		Retention: cfg.Retention, Wait: cfg.Wait, AtMostOnce: cfg.AtMostOnce,
 	}, fn)
 	if err != nil {
+		return nil, err
+	}
+	if t.freshFor, err = cfg.freshFor(t.intents.Config()); err != nil {
 		return nil, err
 	}
 	if t.states, err = newSealer(cfg.StateKeys); err != nil {
@@ -131,6 +135,20 @@ func newTool[In, Out any](c *idem.Client, listed *mcp.Tool, cfg Config[In], fn f
 		return nil, fmt.Errorf("its input schema: %w", err)
 	}
 	return t, nil
+}
+
+// freshFor makes sure that a result outlives its confirmation. One from a host whose clock is ahead
+// is fresh both before and after its time, which is twice as long.
+func (cfg Config[In]) freshFor(filled idemagent.Config[In]) (time.Duration, error) {
+	half := filled.Retention / 2
+	switch {
+	case !cfg.TrustHost:
+		return filled.ValidFor, nil
+	case cfg.ValidFor > half:
+		return 0, fmt.Errorf("Config.ValidFor is %v, so under Config.TrustHost a result must be kept for twice that, and not for %v: shorten it, or raise Config.Retention", cfg.ValidFor, filled.Retention)
+	default:
+		return min(filled.ValidFor, half), nil
+	}
 }
 
 // Confirm is [idemagent.Tool.Confirm]. The host then names the intent by its ID alone.

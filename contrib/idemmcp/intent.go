@@ -11,19 +11,16 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-// The keys that pgidem uses in _meta.
-const (
-	// MetaIntent holds an [Intent], in a call.
-	MetaIntent = "io.github.pgidem/intent"
+// MetaReplayed is the key in a result's _meta that is true if an earlier call produced the result.
+const MetaReplayed = "io.github.pgidem/replayed"
 
-	// MetaReplayed is true in a result that an earlier call produced.
-	MetaReplayed = "io.github.pgidem/replayed"
+const (
+	metaIntent = "io.github.pgidem/intent"
+	maxIDBytes = 255
 )
 
-const maxIDBytes = 255
-
 // An Intent is what a host sends with every call for one action, re-issued calls included.
-// Its JSON is the value of [MetaIntent].
+// Its JSON is the value of _meta["io.github.pgidem/intent"].
 //
 // With only an ID it names an intent that the server's application has confirmed, or that the tool
 // may ask the user about. With all fields it says that the host's user has confirmed already,
@@ -45,12 +42,12 @@ type Intent struct {
 }
 
 // Meta returns the value for [mcp.CallToolParams.Meta].
-func (i Intent) Meta() mcp.Meta { return mcp.Meta{MetaIntent: i} }
+func (i Intent) Meta() mcp.Meta { return mcp.Meta{metaIntent: i} }
 
 // intentIn returns the zero Intent if meta has none.
 func intentIn(meta mcp.Meta) (Intent, error) {
 	var i Intent
-	value := meta[MetaIntent]
+	value := meta[metaIntent]
 	if value == nil {
 		return i, nil
 	}

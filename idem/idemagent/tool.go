@@ -96,6 +96,9 @@ func NewTool[In, Out any](c *idem.Client, cfg Config[In], fn func(context.Contex
 	return &Tool[In, Out]{engine: e, cfg: cfg, fn: fn}, nil
 }
 
+// Config returns the tool's configuration, with its defaults filled in.
+func (t *Tool[In, Out]) Config() Config[In] { return t.cfg }
+
 // check's lower bounds catch a count of seconds that lacks its unit.
 func (cfg Config[In]) check() error {
 	switch {

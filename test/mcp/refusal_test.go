@@ -71,6 +71,31 @@ func TestStaleConfirmationStartsNothing(t *testing.T) {
 	w.wantCharges()
 }
 
+func TestHostsWordIsFreshForNoLongerThanItsResultIsKept(t *testing.T) {
+	w := newWorld(t, config{TrustHost: true, Retention: 10 * time.Minute})
+	h := w.connect(w.a, "ann", neverAsked)
+	for _, skew := range []time.Duration{7 * time.Minute, -7 * time.Minute} {
+		h.wantRefusal(charge(twenty, vouched(twenty, time.Now().Add(skew))), "expired")
+	}
+	h.wantReceipt(charge(twenty, vouched(twenty, time.Now().Add(4*time.Minute))), 1, fresh)
+}
+
+func TestDefaultValidForFitsAShortRetention(t *testing.T) {
+	cfg := asking()
+	cfg.Retention = 5 * time.Minute
+	w := newWorld(t, cfg)
+	w.connect(w.a, "ann", "accept").wantReceipt(charge(twenty, nil), 1, fresh)
+}
+
+func TestDeclinedIntentIsNotAskedAboutAgain(t *testing.T) {
+	w := newWorld(t, asking())
+	w.connect(w.a, "ann", "decline").wantRefusal(charge(twenty, named("i1")), "the user declined")
+	h := w.connect(w.b, "ann", "accept")
+	h.wantRefusal(charge(twenty, named("i1")), "withdrawn")
+	h.wantQuestions(0)
+	h.wantReceipt(charge(twenty, named("i2")), 1, fresh)
+}
+
 func TestAnswerCountsOnlyWithItsOwnQuestion(t *testing.T) {
 	w := newWorld(t, asking())
 	h := w.connect(w.b, "ann", byTheTest)
@@ -119,7 +144,7 @@ func TestMalformedIntentIsTheHostsError(t *testing.T) {
 	w := newWorld(t, cfg)
 	h := w.connect(w.a, "ann", "accept")
 	for want, meta := range map[string]mcp.Meta{
-		"must be an object": {idemmcp.MetaIntent: "i1"},
+		"must be an object": {"io.github.pgidem/intent": "i1"},
 		"has no id":         named(""),
 		"or none":           vouched(twenty, time.Time{}),
 		"not valid JSON":    vouched("{", time.Now()),
@@ -149,6 +174,7 @@ func TestBadConfigNamesItsField(t *testing.T) {
 		"needs Config.StateKeys":          {Scope: idemmcp.UserID, Ask: asking().Ask},
 		"Config.StateKeys[0] has 3 bytes": {Scope: idemmcp.UserID, StateKeys: [][]byte{{1, 2, 3}}},
 		"Config.ValidFor":                 {Scope: idemmcp.UserID, ValidFor: 2 * time.Hour, Retention: time.Hour},
+		"twice that":                      {Scope: idemmcp.UserID, TrustHost: true, ValidFor: 31 * time.Minute, Retention: time.Hour},
 	} {
 		if _, err := idemmcp.AddTool(server, client, &mcp.Tool{Name: "charge"}, cfg, new(world).charge); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
