@@ -50,7 +50,7 @@ func TestTransportSendsAnRPCStreamStraightOn(t *testing.T) {
 
 func callerChunked(contentType string, body io.Reader) callerReply {
 	return func(*http.Request) (*http.Response, error) {
-		return &http.Response{StatusCode: 200, Header: http.Header{"Content-Type": {contentType}}, ContentLength: -1, Body: io.NopCloser(body)}, nil
+		return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {contentType}}, ContentLength: -1, Body: io.NopCloser(body)}, nil
 	}
 }
 
@@ -111,5 +111,18 @@ func TestTransportTriesAnInvalidRequestOnce(t *testing.T) {
 		if _, err := s.client.Do(r); err == nil || !strings.Contains(err.Error(), "after try 1:") { //nolint:bodyclose // there is none
 			t.Errorf("%s: got %v", name, err)
 		}
+	}
+}
+
+func TestTransportRetriesAConnectionLostBetweenChunks(t *testing.T) {
+	t.Parallel()
+	s := callerServe(t, func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.WriteString(w, "do")
+		_ = http.NewResponseController(w).Flush()
+		callerDrop(w, r)
+	})
+	res, err := s.client.Do(callerRequest(t.Context(), t, s.URL, nil))
+	if body := callerRead(t, res, err); body != "done" {
+		t.Errorf("got %q", body)
 	}
 }
