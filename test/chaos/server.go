@@ -125,11 +125,11 @@ func (s shop) handle(do func(context.Context, job) (result, error)) http.Handler
 			_ = json.NewEncoder(w).Encode(got.Value)
 		case errors.Is(err, idem.ErrMismatch):
 			http.Error(w, err.Error(), http.StatusUnprocessableEntity)
-		case errors.Is(err, idem.ErrInProgress), errors.Is(err, idem.ErrInDoubt), errors.Is(err, idem.ErrLeaseLost):
+		case errors.Is(err, idem.ErrInProgress), errors.Is(err, idem.ErrInDoubt):
 			http.Error(w, err.Error(), http.StatusConflict)
 		case errors.Is(err, idem.ErrUnreadable):
 			http.Error(w, err.Error(), http.StatusInternalServerError)
-		default:
+		default: // a lost lease too: inside the middleware a 409 would be saved as the answer
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		}
 	}
