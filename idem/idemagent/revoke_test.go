@@ -42,7 +42,7 @@ func TestRevokeAfterAFailedAttemptIsInDoubt(t *testing.T) {
 		s.is(upgrade.Revoke(t.Context(), intent), idem.ErrInDoubt)
 		s.pass(time.Hour)
 	}
-	s.call(s.tool(config{}, nil), intent, twenty, nil)
+	s.call(s.tool(config{}, nil), intent, twenty, idemagent.ErrNotConfirmed)
 }
 
 func TestRevokeTooLateOrBySomeoneElseChangesNothing(t *testing.T) {

@@ -170,9 +170,10 @@ func (t *Tool[In, Out]) Call(ctx context.Context, i Intent, in In) (idem.Result[
 // Revoke withdraws an intent: for the retention, Call and Confirm refuse it, even if the Confirm
 // is still on its way. Repeating it changes nothing.
 //
-// If it is too late, Revoke changes nothing and returns [idem.ErrInProgress], [ErrAlreadyDone],
-// or [idem.ErrInDoubt] once an attempt has failed in any way: a charge that timed out may have
-// happened. Tell the user that the action is cancelled only if Revoke returns nil.
+// Tell the user that nothing happened only if Revoke returns nil. After a failed attempt it stops
+// further ones and returns [idem.ErrInDoubt], since a charge that timed out may have happened. If
+// it is too late, it changes nothing and returns [idem.ErrInProgress], [ErrAlreadyDone], or
+// [idem.ErrInDoubt] for half-done work.
 func (t *Tool[In, Out]) Revoke(ctx context.Context, i Intent) error {
 	// An unknown intent needs a row to be revoked. No call has this fingerprint, so none can use it.
 	r := t.request(i, fingerprint.Bytes(nil))

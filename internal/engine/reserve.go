@@ -34,17 +34,20 @@ func (e *Engine) Reserve(ctx context.Context, r Request, validFor time.Duration)
 }
 
 // Revoke refuses all further attempts on a reserved key. An unknown or expired key needs nothing.
-// If an attempt has run it changes nothing, and returns ErrInProgress, ErrAlreadyDone or ErrInDoubt.
+// If an attempt has run it returns ErrInProgress, ErrAlreadyDone or ErrInDoubt, and revokes only
+// a key that is not half done.
 func (e *Engine) Revoke(ctx context.Context, r Request) error {
 	return e.prepare(ctx, &r, func(ctx context.Context, c *store.Claim) error {
 		seen, err := e.store.Read(ctx, c.ID)
 		row := seen
-		if err == nil && seen.State == store.StateOpen && seen.Attempts == 0 {
+		if err == nil && seen.State == store.StateOpen {
 			row, err = e.store.Revoke(ctx, c, seen)
 		}
 		switch {
 		case err != nil:
 			return err
+		case row.State == store.StateRevoked && row.Attempts > 0:
+			return fmt.Errorf("no further attempt will run, but one that failed may have had an effect: %w", ErrInDoubt)
 		case row.State == store.StateNone, row.State == store.StateExpired, row.State == store.StateRevoked:
 			return nil
 		case row.Token != seen.Token:
