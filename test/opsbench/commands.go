@@ -67,14 +67,14 @@ func (b *bench) stuck(ctx context.Context) error {
 func (b *bench) prune(ctx context.Context) error {
 	var report idem.PruneReport
 	samples := make(chan []string, 1)
-	took, err := b.idemctl(ctx, &report, func(pid int) { samples <- watchMemory(pid) }, "prune", "--pause", "0")
+	took, err := b.idemctl(ctx, &report, func(pid int) { samples <- watchMemory(pid) }, "prune", "--pause", "0", "--batch-size", "10000")
 	if err != nil {
 		return err
 	}
 	if report.Deleted != b.backlog {
 		return fmt.Errorf("prune deleted %d keys, and not %d", report.Deleted, b.backlog)
 	}
-	fmt.Fprintf(b.out, "prune alone, full speed: %d keys in %v, %.0f keys/s\n", report.Deleted, took.Round(time.Millisecond), float64(report.Deleted)/took.Seconds())
+	fmt.Fprintf(b.out, "prune alone, full speed, batches of 10000: %d keys in %v, %.0f keys/s\n", report.Deleted, took.Round(time.Millisecond), float64(report.Deleted)/took.Seconds())
 	if peaks := <-samples; len(peaks) > 0 {
 		fmt.Fprintf(b.out, "prune's peak memory: %s KiB after a tenth of the run, %s after half, %s at the end\n", peaks[len(peaks)/10], peaks[len(peaks)/2], peaks[len(peaks)-1])
 	} else {
