@@ -143,11 +143,12 @@ func (m *modelRun) end(t *rapid.T) {
 		t.Fatalf("the holder got %+v, %v", result, err)
 	}
 	m.holder, m.endedAt, m.status = nil, m.now, "open"
-	if how == "succeed" {
+	switch {
+	case how == "succeed":
 		m.status, m.value = "done", attempt.value
-	} else if how == "fail" && m.atMostOnce {
+	case how == "fail" && m.atMostOnce:
 		m.status = "in_doubt"
-	} else if how == "not run" && attempt.tookOver {
+	case how == "not run" && attempt.tookOver:
 		m.status, m.claimedAt = "running", m.now-modelLease // as the crash left it
 	}
 }
