@@ -28,7 +28,7 @@ type options struct {
 func main() {
 	var opts options
 	flag.IntVar(&opts.keys, "keys", 5_000_000, "keys in the table, nine tenths of them expired")
-	flag.IntVar(&opts.rounds, "rounds", 3, "rounds of live traffic for each pace of prune")
+	flag.IntVar(&opts.rounds, "rounds", 5, "rounds of live traffic for each pace of prune")
 	flag.DurationVar(&opts.round, "round", 10*time.Second, "the longest that a round lasts")
 	flag.IntVar(&opts.rate, "rate", 1000, "live calls a second")
 	flag.Parse()

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -16,6 +17,7 @@ type pace struct {
 	name      string
 	prune     *idem.PruneOptions // nil for none
 	latencies []time.Duration
+	p99s      []time.Duration // one for each round, so that one stall of the disk does not decide the ratio
 	deleted   int64
 	took      time.Duration
 }
@@ -37,10 +39,11 @@ func (b *bench) traffic(ctx context.Context) error {
 		}
 	}
 	for _, p := range paces {
-		p99 := percentile(p.latencies, 99)
-		fmt.Fprintf(b.out, "%d calls/s, %s: p50 %v, p99 %v of %d calls", b.rate, p.name, percentile(p.latencies, 50), p99, len(p.latencies))
+		p99 := percentile(p.p99s, 50)
+		fmt.Fprintf(b.out, "%d calls/s, %s: p50 %v of %d calls, p99 %v in the median round and %v in the worst",
+			b.rate, p.name, percentile(p.latencies, 50), len(p.latencies), p99, slices.Max(p.p99s).Round(10*time.Microsecond))
 		if p.prune != nil {
-			fmt.Fprintf(b.out, ", %.2fx the usual p99, %.0f keys/s", float64(p99)/float64(percentile(usual.latencies, 99)), float64(p.deleted)/p.took.Seconds())
+			fmt.Fprintf(b.out, ", %.2fx the usual p99, %.0f keys/s", float64(p99)/float64(percentile(usual.p99s, 50)), float64(p.deleted)/p.took.Seconds())
 		}
 		fmt.Fprintln(b.out)
 	}
@@ -69,14 +72,15 @@ func (b *bench) runRound(ctx context.Context, p *pace, share int64) error {
 			p.deleted, p.took, b.backlog = p.deleted+report.Deleted, p.took+time.Since(began), b.backlog-report.Deleted
 		})
 	}
-	err := b.callUntil(ctx, round.Done(), p)
+	latencies, err := b.callUntil(ctx, round.Done())
 	pruner.Wait()
+	p.latencies, p.p99s = append(p.latencies, latencies...), append(p.p99s, percentile(latencies, 99))
 	return cmp.Or(ctx.Err(), err, pruneErr)
 }
 
 // callUntil starts calls on a schedule, however slow the earlier ones are, so that a stall shows in full.
-func (b *bench) callUntil(ctx context.Context, done <-chan struct{}, p *pace) (failure error) {
-	var mu sync.Mutex // guards failure and p.latencies
+func (b *bench) callUntil(ctx context.Context, done <-chan struct{}) (latencies []time.Duration, failure error) {
+	var mu sync.Mutex // guards the results
 	var calls sync.WaitGroup
 	for next := time.Now(); ; {
 		calls.Go(func() {
@@ -85,14 +89,14 @@ func (b *bench) callUntil(ctx context.Context, done <-chan struct{}, p *pace) (f
 			took := time.Since(began)
 			mu.Lock()
 			defer mu.Unlock()
-			failure, p.latencies = cmp.Or(failure, err), append(p.latencies, took)
+			failure, latencies = cmp.Or(failure, err), append(latencies, took)
 		})
 		next = next.Add(time.Second / time.Duration(b.rate))
 		select {
 		case <-time.After(time.Until(next)):
 		case <-done:
 			calls.Wait()
-			return failure
+			return latencies, failure
 		}
 	}
 }
