@@ -8,6 +8,17 @@ import (
 	"time"
 )
 
+const flushPromptly = `-- name: FlushPromptly :exec
+SELECT set_config('backend_flush_after', '256kB', true)
+`
+
+// Prune pushes many dirty pages out of shared buffers. Left in the kernel's cache, they would all
+// be written at the next checkpoint, and every commit would wait behind them.
+func (q *Queries) FlushPromptly(ctx context.Context) error {
+	_, err := q.db.Exec(ctx, flushPromptly)
+	return err
+}
+
 const lastRetryUntil = `-- name: LastRetryUntil :one
 SELECT coalesce(max(retry_until), 'epoch')::timestamptz FROM idem_keys
 `

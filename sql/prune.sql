@@ -9,6 +9,11 @@ SELECT
     set_config('enable_sort', 'off', true),
     set_config('enable_incremental_sort', 'on', true);
 
+-- name: FlushPromptly :exec
+-- Prune pushes many dirty pages out of shared buffers. Left in the kernel's cache, they would all
+-- be written at the next checkpoint, and every commit would wait behind them.
+SELECT set_config('backend_flush_after', '256kB', true);
+
 -- name: LastRetryUntil :one
 SELECT coalesce(max(retry_until), 'epoch')::timestamptz FROM idem_keys;
 

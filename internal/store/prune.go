@@ -38,10 +38,12 @@ func (s *Store) LastRetryUntil(ctx context.Context) (time.Time, error) {
 
 func pinWalk(ctx context.Context, conn db.DBTX) error { return db.New(conn).PinWalk(ctx) }
 
+func flushPromptly(ctx context.Context, conn db.DBTX) error { return db.New(conn).FlushPromptly(ctx) }
+
 // Next returns up to limit keys, and fewer only at the end.
 func (w *Walk) Next(ctx context.Context, limit int) ([]Candidate, error) {
 	var rows []db.WalkKeysRow
-	err := w.store.operate(ctx, pinSettings(Timeout), pinWalk, func(ctx context.Context, conn db.DBTX) (err error) {
+	err := w.store.operate(ctx, pinSettings(Timeout), pinWalk, flushPromptly, func(ctx context.Context, conn db.DBTX) (err error) {
 		rows, err = db.New(conn).WalkKeys(ctx, db.WalkKeysParams{
 			AfterTime: w.after.Time, AfterKey: w.after.Key, AfterScope: w.after.Scope, Until: w.until,
 			ScopePrefix: w.region.Prefix, Scopes: w.region.Scopes, MaxKeys: int64(limit),
@@ -80,7 +82,7 @@ func (w *Walk) Prune(ctx context.Context, keys []Candidate) (int64, error) {
 		params.Keys[i], params.Tokens[i] = key.Key, key.Token
 	}
 	var deleted int64
-	err := w.store.operate(ctx, pinSettings(Timeout), func(ctx context.Context, conn db.DBTX) (err error) {
+	err := w.store.operate(ctx, pinSettings(Timeout), flushPromptly, func(ctx context.Context, conn db.DBTX) (err error) {
 		deleted, err = db.New(conn).PruneKeys(ctx, params)
 		return err
 	})
