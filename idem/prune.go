@@ -32,7 +32,7 @@ type PruneOptions struct {
 	// BatchSize is how many keys one transaction deletes at most, up to 100,000. Default: 1,000.
 	BatchSize int
 
-	// Pause is the rest after each batch, or none if negative. Default: 25 milliseconds.
+	// Pause is the rest after each batch, or none if negative. Default: 200 milliseconds.
 	Pause time.Duration
 
 	// Progress is called after each batch with the counts so far.

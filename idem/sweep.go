@@ -12,7 +12,7 @@ import (
 const (
 	defaultBatchSize = 1000
 	maxBatchSize     = 100_000
-	defaultPause     = 25 * time.Millisecond
+	defaultPause     = 200 * time.Millisecond
 )
 
 // A PruneReport counts the keys that [Client.Prune] or [Client.DeleteScope] met.

@@ -18,7 +18,7 @@ type pruneFlags struct {
 }
 
 func (a *app) pruneCommand() *cobra.Command {
-	f := pruneFlags{opts: idem.PruneOptions{Pause: 25 * time.Millisecond}}
+	f := pruneFlags{opts: idem.PruneOptions{Pause: 200 * time.Millisecond}}
 	cmd := &cobra.Command{
 		Use:   "prune",
 		Short: "Delete keys that are past their retention",

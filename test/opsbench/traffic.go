@@ -25,15 +25,20 @@ type pace struct {
 // traffic measures live calls beside each pace, in alternating rounds.
 func (b *bench) traffic(ctx context.Context) error {
 	usual := &pace{name: "no prune"}
-	paces := []*pace{usual, {name: "prune at default pace", prune: &idem.PruneOptions{}}, {name: "prune at full speed", prune: &idem.PruneOptions{Pause: -1}}}
-	share := b.backlog / 2 / int64(2*b.rounds) // leaves half for the prune that runs alone
+	paces := []*pace{
+		usual,
+		{name: "prune at default pace", prune: &idem.PruneOptions{}},
+		{name: "prune at a brisk pace", prune: &idem.PruneOptions{Pause: 25 * time.Millisecond}},
+		{name: "prune at full speed", prune: &idem.PruneOptions{Pause: -1}},
+	}
+	share := b.backlog / 2 / int64(2*b.rounds) // leaves about half for the prune that runs alone
 
 	if err := b.runRound(ctx, &pace{}, 0); err != nil { // opens the connections
 		return err
 	}
-	for round := range b.rounds {
-		for turn := range paces { // so that no pace always inherits the same one's dirty pages
-			if err := b.runRound(ctx, paces[(round+turn*(1+round%2))%len(paces)], share); err != nil {
+	for range b.rounds {
+		for _, p := range paces {
+			if err := b.runRound(ctx, p, share); err != nil {
 				return err
 			}
 		}
@@ -52,6 +57,10 @@ func (b *bench) traffic(ctx context.Context) error {
 
 // runRound ends early if prune has deleted its share, so that every call that counts ran beside it.
 func (b *bench) runRound(ctx context.Context, p *pace, share int64) error {
+	// A checkpoint can stall commits with or without prune, so chance must not place it in a round.
+	if _, err := b.pool.Exec(ctx, "CHECKPOINT"); err != nil {
+		return err
+	}
 	round, end := context.WithTimeout(ctx, b.round)
 	defer end()
 	var pruner sync.WaitGroup
