@@ -39,7 +39,7 @@ api: bin/apidiff
 	scripts/check-api.sh
 
 pgbouncer:
-	pg_virtualenv -o max_connections=500 scripts/through-pgbouncer.sh go test -count=1 -timeout 30m work
+	pg_virtualenv -o max_connections=500 -o fsync=on scripts/through-pgbouncer.sh go test -count=1 -timeout 30m work
 
 citus:
 	go test -count=1 -tags citus ./test/citus
