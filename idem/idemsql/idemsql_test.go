@@ -187,7 +187,7 @@ func TestALostCommitIsSettledEitherWay(t *testing.T) {
 	const commit = "commit\x00" // as pgx sends it
 	r := newRig(t, idem.Config{})
 	proxy, url := faultproxy.ForURL(t, r.url)
-	flaky := r.open(url, pgx.QueryExecModeCacheStatement)
+	flaky := r.open(url, urlsMode)
 
 	proxy.DropRequest(commit)
 	_, err := idemsql.DoTx(t.Context(), r.client, flaky, key, post("lost"))

@@ -1,6 +1,7 @@
 package idemsql_test
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -38,15 +39,18 @@ func newRig(t *testing.T, cfg idem.Config) *rig {
 	r := &rig{T: t, url: testdb.URL(t)}
 	r.pool = testdb.Connect(t, r.url)
 	r.client = testclient.New(t, r.pool, cfg)
-	r.db = r.open(r.url, pgx.QueryExecModeCacheStatement)
+	r.db = r.open(r.url, urlsMode)
 	testdb.Exec(t, r.pool, "CREATE TABLE ledger (n serial, entry text)")
 	return r
 }
 
+// urlsMode keeps the URL's query mode, which a pooler may need.
+const urlsMode pgx.QueryExecMode = 0
+
 func (r *rig) open(url string, mode pgx.QueryExecMode) *sql.DB {
 	cfg, err := pgx.ParseConfig(url)
 	r.must(err)
-	cfg.DefaultQueryExecMode = mode
+	cfg.DefaultQueryExecMode = cmp.Or(mode, cfg.DefaultQueryExecMode)
 	db := stdlib.OpenDB(*cfg)
 	db.SetMaxOpenConns(4)
 	r.Cleanup(func() { _ = db.Close() })
