@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -46,7 +45,7 @@ func (b *bench) traffic(ctx context.Context) error {
 	for _, p := range paces {
 		p99 := percentile(p.p99s, 50)
 		fmt.Fprintf(b.out, "%d calls/s, %s: p50 %v of %d calls, p99 %v in the median round and %v in the worst",
-			b.rate, p.name, percentile(p.latencies, 50), len(p.latencies), p99, slices.Max(p.p99s).Round(10*time.Microsecond))
+			b.rate, p.name, percentile(p.latencies, 50), len(p.latencies), p99, percentile(p.p99s, 100))
 		if p.prune != nil {
 			fmt.Fprintf(b.out, ", %.2fx the usual p99, %.0f keys/s", float64(p99)/float64(percentile(usual.p99s, 50)), float64(p.deleted)/p.took.Seconds())
 		}
