@@ -54,6 +54,7 @@ type Handshake struct {
 	Body   []byte
 }
 
+// Error lets a [Verifier] return a Handshake.
 func (*Handshake) Error() string { return "pgidem: the request is a handshake, and carries no event" }
 
 // Config configures a handler. Name and Verify are required.

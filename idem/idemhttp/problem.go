@@ -48,6 +48,7 @@ type Problem struct {
 	Err error
 }
 
+// Error describes p for logs.
 func (p *Problem) Error() string {
 	if p.Err == nil {
 		return p.Detail
