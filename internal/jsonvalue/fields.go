@@ -30,8 +30,9 @@ func unmarshals(t reflect.Type) bool {
 
 // A layout is how encoding/json sees a struct that has no method to encode it.
 type layout struct {
-	fields []field  // those that are encoded, promoted ones included
-	loss   *problem // data that is dropped, although nobody asked for that
+	fields  []field  // those that are encoded, promoted ones included
+	loss    *problem // data that is dropped, although nobody asked for that
+	shadows bool     // a field is left out because another has its name
 }
 
 type field struct {
@@ -62,6 +63,21 @@ func (l *layout) problem() *problem {
 		return nil
 	}
 	return &problem{reason: l.loss.reason}
+}
+
+// reader returns the field into which a member is decoded, or nil: the one of exactly that name,
+// or else the first whose name differs in case alone.
+func (l *layout) reader(member string) *field {
+	var first *field
+	for i := range l.fields {
+		switch f := &l.fields[i]; {
+		case f.member == member:
+			return f
+		case strings.EqualFold(f.member, member) && (first == nil || slices.Compare(f.Index, first.Index) < 0):
+			first = f
+		}
+	}
+	return first
 }
 
 // collect adds the fields of the last struct in chain, each of which embeds the next.
@@ -106,6 +122,7 @@ func (l *layout) dropHidden() {
 		} else if rank(winner) == rank(f) {
 			l.loss = problemf("two fields are named %q in JSON, so both would be lost: give them different json tags", f.member)
 		}
+		l.shadows = l.shadows || taken
 		return taken
 	})
 }

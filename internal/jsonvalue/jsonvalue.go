@@ -44,10 +44,13 @@ func Marshal(value any) (encoded []byte, err error) {
 
 // Unmarshal decodes JSON into what target points to. A number in an interface value becomes a
 // float64 as usual, unless that could change it: then it becomes a json.Number.
-func Unmarshal(encoded []byte, target any) (err error) {
+func Unmarshal(encoded []byte, target any) error {
+	return unmarshal(json.NewDecoder(bytes.NewReader(encoded)), target)
+}
+
+func unmarshal(decoder *json.Decoder, target any) (err error) {
 	defer catch(&err, target)
 
-	decoder := json.NewDecoder(bytes.NewReader(encoded))
 	decoder.UseNumber()
 	if err := decoder.Decode(target); err != nil {
 		return err
