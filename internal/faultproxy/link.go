@@ -12,11 +12,28 @@ import (
 type link struct {
 	client, server net.Conn
 	trap           atomic.Pointer[trap] // once set, no reply passes
+	closed         chan struct{}
+	close          func()
 }
 
-func (l *link) close() {
+func newLink(client, server net.Conn) *link {
+	l := &link{client: client, server: server, closed: make(chan struct{})}
+	l.close = sync.OnceFunc(func() {
+		_ = client.Close()
+		_ = server.Close()
+		close(l.closed)
+	})
+	return l
+}
+
+// hold cuts the client off, and offers its request for delivery until the link closes.
+func (l *link) hold(request []byte, held chan<- func()) {
 	_ = l.client.Close()
-	_ = l.server.Close()
+	held <- func() {
+		_, _ = l.server.Write(request)
+		<-l.closed // by the reply
+	}
+	<-l.closed
 }
 
 func (p *Proxy) serve(client net.Conn) {
@@ -25,7 +42,7 @@ func (p *Proxy) serve(client net.Conn) {
 		_ = client.Close()
 		return
 	}
-	l := &link{client: client, server: server}
+	l := newLink(client, server)
 	p.mu.Lock()
 	p.links[l] = true
 	if p.down {
@@ -41,6 +58,9 @@ func (p *Proxy) serve(client net.Conn) {
 			}
 			t := p.takeTrap(request)
 			l.trap.Store(t)
+			if t != nil && t.held != nil {
+				l.hold(slices.Clone(request), t.held)
+			}
 			return t == nil || t.deliver
 		})
 	})

@@ -30,6 +30,7 @@ type Proxy struct {
 type trap struct {
 	marker  []byte
 	deliver bool
+	held    chan func() // if set, it gets the function that delivers the write after all
 	sprung  chan struct{}
 }
 
@@ -114,15 +115,27 @@ func (p *Proxy) DelayRequests(delay time.Duration) { p.requestDelay.Store(int64(
 
 // DropReplyTo delivers the next write of a client's that holds marker, and cuts its connection
 // when the reply comes. The channel closes then.
-func (p *Proxy) DropReplyTo(marker string) <-chan struct{} { return p.setTrap(marker, true) }
+func (p *Proxy) DropReplyTo(marker string) <-chan struct{} {
+	return p.setTrap(&trap{marker: []byte(marker), deliver: true})
+}
 
 // DropRequest cuts the connection of the next write that holds marker, and does not deliver it.
-func (p *Proxy) DropRequest(marker string) <-chan struct{} { return p.setTrap(marker, false) }
+func (p *Proxy) DropRequest(marker string) <-chan struct{} {
+	return p.setTrap(&trap{marker: []byte(marker)})
+}
 
-func (p *Proxy) setTrap(marker string, deliver bool) <-chan struct{} {
+// HoldRequest is DropRequest, but for the target's side, which stays open. The channel then gets a
+// function that delivers the write late, and returns once the target has answered.
+func (p *Proxy) HoldRequest(marker string) <-chan func() {
+	held := make(chan func(), 1)
+	p.setTrap(&trap{marker: []byte(marker), held: held})
+	return held
+}
+
+func (p *Proxy) setTrap(t *trap) <-chan struct{} {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	t := &trap{marker: []byte(marker), deliver: deliver, sprung: make(chan struct{})}
+	t.sprung = make(chan struct{})
 	p.traps = append(p.traps, t)
 	return t.sprung
 }
