@@ -253,7 +253,7 @@ SET token = $1::bigint,
     lease_until = statement_timestamp() + $5::bigint * interval '1 ms',
     retry_until = greatest(retry_until, statement_timestamp() + $6::bigint * interval '1 ms')
 WHERE key = $7::text AND scope = $8::text
-    AND (token = $1::bigint OR (token = $9::bigint AND status = $10::text))
+    AND (token, status) IN (($9::bigint, $10::text), ($1::bigint, 'running'))
 RETURNING (steps_started IS NOT NULL)::boolean AS step_started, coalesce(steps_finished, '{}')::text AS steps_finished
 `
 
@@ -275,7 +275,8 @@ type ResumeKeyRow struct {
 	StepsFinished string
 }
 
-// Takes over an open or stuck key, if nobody has since it was read. Sent twice, it knows its own token.
+// Takes over an open or stuck key, if nobody has since it was read. Sent twice, it knows its own
+// token, and leaves the key alone once that attempt has ended.
 func (q *Queries) ResumeKey(ctx context.Context, arg ResumeKeyParams) (ResumeKeyRow, error) {
 	row := q.db.QueryRow(ctx, resumeKey,
 		arg.Token,

@@ -148,7 +148,7 @@ func (m *modelRun) end(t *rapid.T) {
 		m.status, m.value = "done", attempt.value
 	case how == "fail" && m.atMostOnce:
 		m.status = "in_doubt"
-	case how == "not run" && attempt.tookOver:
+	case attempt.tookOver:
 		m.status, m.claimedAt = "running", m.now-modelLease // as the crash left it
 	}
 }

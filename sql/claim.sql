@@ -87,7 +87,8 @@ FROM idem_key_states
 WHERE key = sqlc.arg(key)::text AND scope = sqlc.arg(scope)::text;
 
 -- name: ResumeKey :one
--- Takes over an open or stuck key, if nobody has since it was read. Sent twice, it knows its own token.
+-- Takes over an open or stuck key, if nobody has since it was read. Sent twice, it knows its own
+-- token, and leaves the key alone once that attempt has ended.
 UPDATE idem_keys
 SET token = sqlc.arg(token)::bigint,
     status = 'running',
@@ -99,7 +100,7 @@ SET token = sqlc.arg(token)::bigint,
     lease_until = statement_timestamp() + sqlc.arg(lease_ms)::bigint * interval '1 ms',
     retry_until = greatest(retry_until, statement_timestamp() + sqlc.arg(retry_ms)::bigint * interval '1 ms')
 WHERE key = sqlc.arg(key)::text AND scope = sqlc.arg(scope)::text
-    AND (token = sqlc.arg(token)::bigint OR (token = sqlc.arg(seen_token)::bigint AND status = sqlc.arg(seen_status)::text))
+    AND (token, status) IN ((sqlc.arg(seen_token)::bigint, sqlc.arg(seen_status)::text), (sqlc.arg(token)::bigint, 'running'))
 RETURNING (steps_started IS NOT NULL)::boolean AS step_started, coalesce(steps_finished, '{}')::text AS steps_finished;
 
 -- name: UndoResumeKey :exec

@@ -75,13 +75,9 @@ func statusAfter(how ending, atMostOnce, tookOver bool) store.Status {
 	switch {
 	case how == succeeded:
 		return store.StatusDone
-	case how == notRun && tookOver: // which says nothing of what the crashed attempt did
-		return store.StatusStuck
-	case how == notRun:
-		return store.StatusOpen
-	case atMostOnce:
+	case atMostOnce && how != notRun:
 		return store.StatusInDoubt
-	case how == crashed:
+	case how == crashed, tookOver: // only a result says what became of a crashed attempt's work
 		return store.StatusStuck
 	default:
 		return store.StatusOpen

@@ -12,7 +12,7 @@ func TestHowAnAttemptLeavesItsKey(t *testing.T) {
 		usual, atMostOnce, takeover store.Status
 	}{
 		{succeeded, store.StatusDone, store.StatusDone, store.StatusDone},
-		{failed, store.StatusOpen, store.StatusInDoubt, store.StatusOpen},
+		{failed, store.StatusOpen, store.StatusInDoubt, store.StatusStuck},
 		{notRun, store.StatusOpen, store.StatusOpen, store.StatusStuck},
 		{crashed, store.StatusStuck, store.StatusInDoubt, store.StatusStuck},
 	} {
