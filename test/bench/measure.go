@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"slices"
-	"text/tabwriter"
 	"time"
 
 	"github.com/google/uuid"
@@ -54,30 +53,48 @@ func (b *bench) compare(ctx context.Context, t traffic, sides ...contender) erro
 		}
 	}
 
-	samples := make([][]sample, len(sides))
-	var rateRatios, p50Ratios []float64
-	for round := range b.rounds {
-		for turn := range sides {
-			i := (round + turn) % len(sides)
-			s, err := measure(ctx, sides[i], t.callers, keys, b.round)
-			if err != nil {
-				return err
-			}
-			samples[i] = append(samples[i], s)
-		}
-		rateRatios = append(rateRatios, samples[0][round].rate/samples[1][round].rate)
-		p50Ratios = append(p50Ratios, samples[0][round].p50/samples[1][round].p50)
+	samples, err := alternate(b.rounds, len(sides), func(i int) (sample, error) {
+		return measure(ctx, sides[i], t.callers, keys, b.round)
+	})
+	if err != nil {
+		return err
 	}
 
-	table := tabwriter.NewWriter(b.out, 0, 0, 3, ' ', tabwriter.AlignRight)
-	fmt.Fprintln(table, "\tcalls/s\tp50 ms\tp99 ms\tWAL B/call\tallocs/call\t")
+	rate, p50 := func(s sample) float64 { return s.rate }, func(s sample) float64 { return s.p50 }
+	figures := newTable("calls/s", "p50 ms", "p99 ms", "WAL B/call", "allocs/call")
 	for i, side := range sides {
 		m := medianSample(samples[i])
-		fmt.Fprintf(table, "%s\t%.0f\t%.2f\t%.2f\t%.0f\t%.0f\t\n", side.name, m.rate, m.p50, m.p99, m.walBytes, m.allocs)
+		figures.add(side.name, m.rate, m.p50, m.p99, m.walBytes, m.allocs)
 	}
-	fmt.Fprintf(table, "ratio\t%.2fx\t%.2fx\t\t\t\t (rates of %.2fx to %.2fx)\n",
-		median(rateRatios), median(p50Ratios), slices.Min(rateRatios), slices.Max(rateRatios))
-	return table.Flush()
+	figures.add("ratio",
+		median(ratios(each(samples[0], rate), each(samples[1], rate))), median(ratios(each(samples[0], p50), each(samples[1], p50))))
+	return b.show(figures)
+}
+
+// alternate measures each side in every round, each time with another going first.
+// It returns the samples by side, and then by round.
+func alternate[S any](rounds, sides int, measure func(side int) (S, error)) ([][]S, error) {
+	samples := make([][]S, sides)
+	for round := range rounds {
+		for turn := range sides {
+			side := (round + turn) % sides
+			s, err := measure(side)
+			if err != nil {
+				return nil, err
+			}
+			samples[side] = append(samples[side], s)
+		}
+	}
+	return samples, nil
+}
+
+// ratios divides round by round, since the machine's speed drifts from one to the next.
+func ratios(first, second []float64) []float64 {
+	quotients := make([]float64, len(first))
+	for round := range first {
+		quotients[round] = first[round] / second[round]
+	}
+	return quotients
 }
 
 func saveKeys(ctx context.Context, c call, keys []string) error {
@@ -144,13 +161,7 @@ func nextKey(saved []string) string {
 }
 
 func medianSample(samples []sample) sample {
-	of := func(figure func(sample) float64) float64 {
-		var values []float64
-		for _, s := range samples {
-			values = append(values, figure(s))
-		}
-		return median(values)
-	}
+	of := func(figure func(sample) float64) float64 { return median(each(samples, figure)) }
 	return sample{
 		rate:     of(func(s sample) float64 { return s.rate }),
 		p50:      of(func(s sample) float64 { return s.p50 }),
@@ -158,12 +169,4 @@ func medianSample(samples []sample) sample {
 		walBytes: of(func(s sample) float64 { return s.walBytes }),
 		allocs:   of(func(s sample) float64 { return s.allocs }),
 	}
-}
-
-func median(values []float64) float64 { return quantile(values, 0.5) }
-
-// quantile sorts values.
-func quantile(values []float64, q float64) float64 {
-	slices.Sort(values)
-	return values[int(q*float64(len(values)))]
 }

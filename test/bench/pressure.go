@@ -9,7 +9,6 @@ import (
 	"runtime/metrics"
 	"sync"
 	"sync/atomic"
-	"text/tabwriter"
 	"time"
 
 	"github.com/google/uuid"
@@ -42,12 +41,11 @@ type pressure struct {
 	*site
 	length       time.Duration
 	largestBatch *gauge
-	table        *tabwriter.Writer
+	table        *table
 }
 
 func (b *bench) newPressure(ctx context.Context) (pressure, error) {
-	p := pressure{length: b.round, largestBatch: new(gauge), table: tabwriter.NewWriter(b.out, 0, 0, 3, ' ', tabwriter.AlignRight)}
-	fmt.Fprintln(p.table, "\tcallers\tserved/s\trefused\tlargest batch\tpeak MiB\tKiB/caller\t")
+	p := pressure{length: b.round, largestBatch: new(gauge), table: newTable("callers", "served/s", "refused", "largest batch", "peak MiB", "KiB/caller")}
 	var err error
 	p.site, err = b.newSite(ctx, siteConfig{hooks: idem.Hooks{OnBatch: func(batch idem.Batch) {
 		p.largestBatch.show(uint64(batch.Claims + batch.Saves))
@@ -65,7 +63,7 @@ func crowds(ctx context.Context, b *bench) error {
 			return err
 		}
 	}
-	return p.table.Flush()
+	return b.show(p.table)
 }
 
 func largeBodies(ctx context.Context, b *bench) error {
@@ -87,7 +85,7 @@ func largeBodies(ctx context.Context, b *bench) error {
 			}
 		}
 	}
-	return p.table.Flush()
+	return b.show(p.table)
 }
 
 // apply runs one round. Callers who are refused pause for a second, as Retry-After asks.
@@ -119,8 +117,8 @@ func (p pressure) apply(ctx context.Context, name string, callers int, c call) e
 		return err
 	}
 	used := max(peak.take(), idle) - idle
-	fmt.Fprintf(p.table, "%s\t%d\t%.0f\t%d\t%d\t%d\t%d\t\n", name, callers,
-		float64(served.Load())/time.Since(start).Seconds(), refused.Load(), p.largestBatch.take(), used>>20, used>>10/uint64(callers))
+	p.table.add(name, float64(callers), float64(served.Load())/time.Since(start).Seconds(), float64(refused.Load()),
+		float64(p.largestBatch.take()), float64(used)/(1<<20), float64(used)/(1<<10)/float64(callers))
 	return nil
 }
 

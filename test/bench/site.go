@@ -23,6 +23,7 @@ type bench struct {
 	options
 	serverURL string
 	out       io.Writer
+	tables    []*table // that it has shown
 	cleanups  []func() error
 }
 
@@ -135,7 +136,7 @@ func (s *site) walBytes(ctx context.Context) (bytes float64, err error) {
 	return bytes, err
 }
 
-// load adds finished keys that are shaped like those of the benchmark.
+// load adds finished keys, each with a result of 70 bytes.
 func (s *site) load(ctx context.Context, keys int) error {
 	_, err := s.pool.Exec(ctx, `
 		INSERT INTO idem_keys (

@@ -3,10 +3,12 @@ package main
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -22,22 +24,23 @@ type order struct {
 	Currency string `json:"currency"`
 }
 
+// A receipt is 300 bytes of JSON.
 type receipt struct {
-	ID    string `json:"id"`
-	Cents int64  `json:"cents"`
-	State string `json:"state"`
+	ID          string `json:"id"`
+	Cents       int64  `json:"cents"`
+	State       string `json:"state"`
+	Description string `json:"description"`
 }
 
 var (
-	twentyDollars = order{Account: "acct_42", Cents: 2000, Currency: "usd"}
-	orderJSON     = []byte(`{"account":"acct_42","cents":2000,"currency":"usd"}`)
-	receiptJSON   = []byte(`{"id":"ch_3MmlLrLkdIwHu7ix0snN0B15","cents":2000,"state":"succeeded"}`)
+	twentyDollars  = order{Account: "acct_42", Cents: 2000, Currency: "usd"}
+	paid           = receipt{ID: "ch_3MmlLrLkdIwHu7ix0snN0B15", Cents: 2000, State: "succeeded", Description: strings.Repeat("d", 214)}
+	orderJSON, _   = json.Marshal(twentyDollars)
+	receiptJSON, _ = json.Marshal(paid)
 )
 
 // charge takes no time, so that all which is measured is the price of protection.
-func charge(context.Context) (receipt, error) {
-	return receipt{ID: "ch_3MmlLrLkdIwHu7ix0snN0B15", Cents: 2000, State: "succeeded"}, nil
-}
+func charge(context.Context) (receipt, error) { return paid, nil }
 
 func placeOrder(ctx context.Context, tx pgx.Tx) (receipt, error) {
 	if _, err := tx.Exec(ctx, "INSERT INTO orders VALUES ($1, $2)", twentyDollars.Account, twentyDollars.Cents); err != nil {
@@ -46,8 +49,10 @@ func placeOrder(ctx context.Context, tx pgx.Tx) (receipt, error) {
 	return charge(ctx)
 }
 
-func (s *site) do(ctx context.Context, key string) (bool, error) {
-	result, err := idem.Do(ctx, s.client, idem.Request{Scope: scope, Key: key, Input: twentyDollars}, charge)
+func (s *site) do(ctx context.Context, key string) (bool, error) { return s.protect(ctx, key, charge) }
+
+func (s *site) protect(ctx context.Context, key string, work func(context.Context) (receipt, error)) (bool, error) {
+	result, err := idem.Do(ctx, s.client, idem.Request{Scope: scope, Key: key, Input: twentyDollars}, work)
 	if result.Unsaved {
 		err = fmt.Errorf("key %s was not saved in time", key)
 	}
@@ -65,13 +70,25 @@ func (s *site) middleware() (func(http.Handler) http.Handler, error) {
 
 // serve starts a server that answers with response, and returns a call that posts request to it.
 func (b *bench) serve(middleware func(http.Handler) http.Handler, contentType string, request, response []byte) call {
-	server := httptest.NewServer(middleware(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return post(b.listen(middleware(respondWith(contentType, response))), contentType, request, len(response))
+}
+
+func respondWith(contentType string, response []byte) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		w.Header().Set("Content-Type", contentType)
 		w.WriteHeader(http.StatusCreated)
 		_, _ = w.Write(response)
-	})))
+	})
+}
+
+func (b *bench) listen(handler http.Handler) *httptest.Server {
+	server := httptest.NewServer(handler)
 	b.onClose(func() error { server.Close(); return nil })
+	return server
+}
+
+func post(server *httptest.Server, contentType string, request []byte, responseSize int) call {
 	client := server.Client()
 	client.Transport.(*http.Transport).MaxIdleConnsPerHost = 1024
 
@@ -91,7 +108,7 @@ func (b *bench) serve(middleware func(http.Handler) http.Handler, contentType st
 		switch {
 		case answer.StatusCode == http.StatusServiceUnavailable:
 			err = idem.ErrUnavailable
-		case err == nil && (answer.StatusCode != http.StatusCreated || size != int64(len(response))):
+		case err == nil && (answer.StatusCode != http.StatusCreated || size != int64(responseSize)):
 			err = fmt.Errorf("got %s with %d bytes", answer.Status, size)
 		}
 		return answer.Header.Get("Idempotent-Replayed") == "true", err
