@@ -115,6 +115,21 @@ var specimens = []specimen{
 	{"http-too-large", idem.StateDone, "410", posting("", "", returning(strings.Repeat("x", 200), nil))},
 	{"http-failed", idem.StateOpen, "/charges/1 again 63b30e01-48e0-466c-9241-e5df9ee52e2c", posting("application/json", jsonBody, fail)},
 
+	{"grpc-message", idem.StateDone, `first ["north"] ["\x00\xff"]`, viaGRPC(succeed)},
+	{"grpc-error", idem.StateDone, `FailedPrecondition CARD_DECLINED ["north"] ["\x00\xff"]`, viaGRPC(returning("", errDeclined))},
+	{"grpc-too-large", idem.StateDone, "AlreadyExists RESPONSE_TOO_LARGE [] []", viaGRPC(returning(strings.Repeat("x", 200), nil))},
+	{"grpc-failed", idem.StateOpen, `again 9fb2c4b4-1a5f-4a50-9d36-fcdbecf055f6 ["north"] ["\x00\xff"]`, viaGRPC(fail)},
+	{"connect-message", idem.StateDone, "first, north, keep", viaConnect(succeed)},
+	{"connect-error", idem.StateDone, "failed_precondition: no funds, call", viaConnect(returning("", errDeclined))},
+	{"connect-failed", idem.StateOpen, "again 40e980a2-4d94-4c8c-aa9c-bdc55ddefd65, north, keep", viaConnect(fail)},
+
+	{"fiber-json", idem.StateDone, `201 /charges/1 application/json; charset=utf-8 "first"`, viaFiber("application/json", jsonBody, succeed)},
+	{"fiber-multipart", idem.StateDone, `201 /charges/1 application/json; charset=utf-8 "first"`, viaFiber("multipart/form-data; boundary=x", upload, succeed)},
+	{"fiber-error", idem.StateDone, "402 /charges/1 text/plain; charset=utf-8 no funds", viaFiber("text/plain", "x", returning("", errDeclined))},
+	{"fiber-stream", idem.StateDone, "200 /charges/1 text/plain; charset=utf-8 streamed", viaFiber("text/plain", "x", returning("streamed", nil))},
+	{"fiber-too-large", idem.StateDone, "410 /charges/1 application/problem+json ", viaFiber("text/plain", "x", returning(strings.Repeat("x", 200), nil))},
+	{"fiber-failed", idem.StateOpen, `201 /charges/1 application/json; charset=utf-8 "again 00bf0a47-84c7-43d1-9e9c-688a0463a572"`, viaFiber("text/plain", "x", fail)},
+
 	{"evt_1", idem.StateDone, "200 skipped", (*app).deliver},
 
 	{"intent-confirmed", idem.StateOpen, "again 6a9d3a8f-711e-4b36-989e-1df94367c36f", func(a *app, key string) string {
