@@ -12,6 +12,7 @@ import (
 type link struct {
 	client, server net.Conn
 	trap           atomic.Pointer[trap] // once set, no reply passes
+	silent         atomic.Bool          // once set, nothing passes but the client's leaving
 	closed         chan struct{}
 	close          func()
 }
@@ -43,12 +44,11 @@ func (p *Proxy) serve(client net.Conn) {
 		return
 	}
 	l := newLink(client, server)
-	p.mu.Lock()
-	p.links[l] = true
-	if p.down {
+	if !p.admit(l) {
+		refuse(client)
 		l.close()
+		return
 	}
-	p.mu.Unlock()
 
 	var directions sync.WaitGroup
 	directions.Go(func() {
@@ -63,8 +63,17 @@ func (p *Proxy) serve(client net.Conn) {
 			}
 			return t == nil || t.deliver
 		})
+		l.close()
 	})
-	directions.Go(func() { p.relay(l, server, client, &p.replyDelay, func([]byte) bool { return l.trap.Load() == nil }) })
+	directions.Go(func() {
+		p.relay(l, server, client, &p.replyDelay, func([]byte) bool { return l.trap.Load() == nil })
+		if t := l.trap.Load(); t != nil && t.reply != nil {
+			_, _ = client.Write(t.reply)
+		}
+		if !l.silent.Load() {
+			l.close()
+		}
+	})
 	directions.Wait()
 
 	p.mu.Lock()
@@ -75,24 +84,49 @@ func (p *Proxy) serve(client net.Conn) {
 	}
 }
 
+// admit registers a link, unless new ones are refused.
+func (p *Proxy) admit(l *link) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.down {
+		l.close()
+	}
+	if p.full {
+		return false
+	}
+	l.silent.Store(p.silent)
+	p.links[l] = true
+	return true
+}
+
 type chunk struct {
 	data []byte
 	due  time.Time
 }
 
-// relay copies until either side closes or pass refuses a chunk, and then closes the link.
-// It reads ahead, so that a delay costs latency and no bandwidth.
+// relay copies until from closes or pass refuses a chunk. It reads ahead, so that a delay costs
+// latency and no bandwidth.
 func (p *Proxy) relay(l *link, from, to net.Conn, delay *atomic.Int64, pass func([]byte) bool) {
 	chunks := make(chan chunk, 256)
 	p.running.Go(func() {
 		defer close(chunks)
 		buffer := make([]byte, 64<<10)
+		var due time.Time
 		for {
 			n, err := from.Read(buffer)
+			if err == nil && l.silent.Load() {
+				continue
+			}
 			if err != nil || !pass(buffer[:n]) {
 				return
 			}
-			chunks <- chunk{slices.Clone(buffer[:n]), time.Now().Add(time.Duration(delay.Load()))}
+			if earliest := time.Now().Add(time.Duration(delay.Load())); due.Before(earliest) {
+				due = earliest
+			}
+			if rate := p.rate.Load(); rate > 0 {
+				due = due.Add(time.Duration(n) * time.Second / time.Duration(rate))
+			}
+			chunks <- chunk{slices.Clone(buffer[:n]), due}
 		}
 	})
 	for c := range chunks {
@@ -101,5 +135,4 @@ func (p *Proxy) relay(l *link, from, to net.Conn, delay *atomic.Int64, pass func
 			l.close()
 		}
 	}
-	l.close()
 }

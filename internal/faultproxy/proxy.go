@@ -18,12 +18,12 @@ type Proxy struct {
 	target   string
 	running  sync.WaitGroup
 
-	requestDelay, replyDelay atomic.Int64
+	requestDelay, replyDelay, rate atomic.Int64
 
-	mu    sync.Mutex // guards the fields below
-	links map[*link]bool
-	down  bool
-	traps []*trap
+	mu                 sync.Mutex // guards the fields below
+	links              map[*link]bool
+	down, silent, full bool
+	traps              []*trap
 }
 
 // A trap springs on the first write of a client's that holds its marker.
@@ -31,6 +31,7 @@ type trap struct {
 	marker  []byte
 	deliver bool
 	held    chan func() // if set, it gets the function that delivers the write after all
+	reply   []byte      // what the client gets in place of the target's reply
 	sprung  chan struct{}
 }
 
@@ -102,6 +103,35 @@ func (p *Proxy) SetDown(down bool) {
 		p.Cut()
 	}
 }
+
+// Silence loses all further traffic of the connections that are open, and closes none of them.
+func (p *Proxy) Silence() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for l := range p.links {
+		l.silent.Store(true)
+	}
+}
+
+// SetSilent silences every connection, open or new. After a call with false new ones work again.
+func (p *Proxy) SetSilent(silent bool) {
+	p.mu.Lock()
+	p.silent = silent
+	p.mu.Unlock()
+	if silent {
+		p.Silence()
+	}
+}
+
+// Connections counts those that are open.
+func (p *Proxy) Connections() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.links)
+}
+
+// SetRate limits each connection to so many bytes a second, in each direction. Zero lifts the limit.
+func (p *Proxy) SetRate(bytesPerSecond int) { p.rate.Store(int64(bytesPerSecond)) }
 
 // SetDelay holds all bytes for so long, in each direction.
 func (p *Proxy) SetDelay(oneWay time.Duration) {
