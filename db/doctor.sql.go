@@ -68,7 +68,7 @@ SELECT
     )::text[] AS privileges
 FROM pg_catalog.pg_class c
 JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
-WHERE c.relname::text = ANY($1::text[])
+WHERE c.relkind IN ('r', 'p', 'v') AND starts_with(c.relname::text, 'idem_')
 ORDER BY 1, 2
 `
 
@@ -82,8 +82,8 @@ type FindRelationsRow struct {
 }
 
 // Looks in every schema, and needs no privilege.
-func (q *Queries) FindRelations(ctx context.Context, names []string) ([]FindRelationsRow, error) {
-	rows, err := q.db.Query(ctx, findRelations, names)
+func (q *Queries) FindRelations(ctx context.Context) ([]FindRelationsRow, error) {
+	rows, err := q.db.Query(ctx, findRelations)
 	if err != nil {
 		return nil, err
 	}

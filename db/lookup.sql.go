@@ -14,7 +14,8 @@ SELECT
     (steps_started IS NOT NULL)::boolean AS step_started,
     (updated_at > $1::timestamptz)::boolean AS recent,
     count(*) AS keys,
-    min(created_at)::timestamptz AS oldest
+    min(created_at)::timestamptz AS oldest,
+    now()::timestamptz AS read_at
 FROM idem_key_states
 WHERE retry_until > $2::timestamptz
     AND ($3::text = '' OR starts_with(scope, $3::text))
@@ -35,6 +36,7 @@ type CountKeysRow struct {
 	Recent      bool
 	Keys        int64
 	Oldest      time.Time
+	ReadAt      time.Time
 }
 
 // Counts the keys whose retry_until is later than the argument, in the classes that prune tells apart.
@@ -58,6 +60,7 @@ func (q *Queries) CountKeys(ctx context.Context, arg CountKeysParams) ([]CountKe
 			&i.Recent,
 			&i.Keys,
 			&i.Oldest,
+			&i.ReadAt,
 		); err != nil {
 			return nil, err
 		}

@@ -2,14 +2,12 @@ package idem
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/pgidem/pgidem/internal/engine"
-	"github.com/pgidem/pgidem/internal/store"
+	"github.com/pgidem/pgidem/internal/operator"
 )
 
 // A State is what a stored key means now. Later versions may add more.
@@ -31,11 +29,6 @@ const (
 
 var storedStates = []State{StateRunning, StateDone, StateOpen, StateStuck, StateInDoubt, StateRevoked, StateExpired}
 
-// halfDone reports work that may have had an effect, and has neither a result nor a holder.
-func halfDone(state State, stepStarted bool) bool {
-	return state == StateStuck || state == StateInDoubt || (state == StateOpen && stepStarted)
-}
-
 // A KeyID names one stored key.
 type KeyID struct {
 	Key       string `json:"key"`
@@ -48,9 +41,9 @@ func (id KeyID) DownstreamKey(name string) string {
 	return engine.DownstreamKey(engine.Namespace(id.Namespace), id.Scope, id.Key, name)
 }
 
-func newKeyID(stored store.ID) KeyID {
-	namespace, scope := engine.SplitScope(stored.Scope)
-	return KeyID{Key: stored.Key, Scope: scope, Namespace: string(namespace)}
+func newKeyID(key, storedScope string) KeyID {
+	namespace, scope := engine.SplitScope(storedScope)
+	return KeyID{Key: key, Scope: scope, Namespace: string(namespace)}
 }
 
 // KeyInfo describes a key for an operator. Its times are the database's, in UTC.
@@ -81,12 +74,12 @@ type KeyInfo struct {
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
 }
 
-func newKeyInfo(r store.Record) KeyInfo {
+func newKeyInfo(r operator.Record) KeyInfo {
 	info := KeyInfo{
-		KeyID: newKeyID(r.ID), State: State(r.State), Revision: revision(r.Version),
+		KeyID: newKeyID(r.Key, r.Scope), State: State(r.State), Revision: engine.Revision(r.Version),
 		Operation: r.Operation, Owner: r.Owner, Attempts: r.Attempts, AtMostOnce: r.AtMostOnce,
-		HalfDone: halfDone(State(r.State), len(r.StepsStarted) > 0), Labels: r.Labels, LastError: r.LastError,
-		AgeSeconds: ageSeconds(r.CreatedAt, r.ReadAt), CreatedAt: r.CreatedAt.UTC(), UpdatedAt: r.UpdatedAt.UTC(),
+		HalfDone: engine.HalfDone(r.State, len(r.StepsStarted) > 0), Labels: r.Labels, LastError: r.LastError,
+		AgeSeconds: seconds(r.ReadAt.Sub(r.CreatedAt)), CreatedAt: r.CreatedAt.UTC(), UpdatedAt: r.UpdatedAt.UTC(),
 	}
 	if r.Attempts > 0 {
 		info.ClaimedAt = r.ClaimedAt.UTC()
@@ -102,15 +95,7 @@ func newKeyInfo(r store.Record) KeyInfo {
 	return info
 }
 
-func ageSeconds(since, now time.Time) float64 {
-	return float64(max(now.Sub(since), 0).Milliseconds()) / 1000
-}
-
-// revision is short enough to type.
-func revision(v store.Version) string {
-	sum := sha256.Sum256(fmt.Append(nil, v.Token, v.Status, v.UpdatedAt.UnixMicro()))
-	return hex.EncodeToString(sum[:6])
-}
+func seconds(age time.Duration) float64 { return float64(max(age, 0).Milliseconds()) / 1000 }
 
 // Within narrows an operator's call to some scopes. The zero value means all of them.
 type Within struct {
@@ -118,8 +103,8 @@ type Within struct {
 	Scopes    []string // none for all; "" is the empty scope
 }
 
-func (w Within) region() (store.Region, error) {
-	var region store.Region
+func (w Within) region() (operator.Region, error) {
+	var region operator.Region
 	namespaces := engine.Namespaces
 	if namespace := engine.Namespace(w.Namespace); namespace != "" {
 		if !slices.Contains(namespaces, namespace) {
@@ -132,14 +117,14 @@ func (w Within) region() (store.Region, error) {
 			region.Scopes = append(region.Scopes, namespace.StoredScope(scope))
 		}
 	}
-	return region, engine.CheckFilter("", "", w.Scopes, nil)
+	return region, engine.CheckFilter("", w.Scopes, nil)
 }
 
 // searchFor is the search for one key, whatever its scope in w.
-func (w Within) searchFor(key string) (store.Search, error) {
+func (w Within) searchFor(key string) (operator.Search, error) {
 	region, err := w.region()
 	if keyErr := engine.CheckName("the key", key); keyErr != nil {
 		err = cmp.Or(err, fmt.Errorf("%w: %w", ErrInvalidKey, keyErr))
 	}
-	return store.Search{Region: region, Key: key, WithFinishedSteps: true, Limit: maxScopesOfKey + 1}, err
+	return operator.Search{Region: region, Key: key, WithFinishedSteps: true, Limit: maxScopesOfKey + 1}, err
 }

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/pgidem/pgidem/internal/engine"
-	"github.com/pgidem/pgidem/internal/store"
+	"github.com/pgidem/pgidem/internal/operator"
 )
 
 const (
@@ -52,7 +52,7 @@ func (c *Client) List(ctx context.Context, opts ListOptions) (Page, error) {
 	}
 	size := search.Limit
 	search.Limit++ // to tell whether there is another page
-	records, err := c.find(ctx, search)
+	records, _, err := operator.Find(ctx, engine.Of(c), search)
 	if err != nil {
 		return Page{}, err
 	}
@@ -62,7 +62,7 @@ func (c *Client) List(ctx context.Context, opts ListOptions) (Page, error) {
 	}
 	if len(records) > size {
 		last := records[size-1]
-		cursor, err := json.Marshal(store.Cursor{Time: last.CreatedAt.UTC(), ID: last.ID})
+		cursor, err := json.Marshal(operator.Cursor{Time: last.CreatedAt.UTC(), ID: last.ID})
 		if err != nil {
 			return Page{}, err
 		}
@@ -71,21 +71,13 @@ func (c *Client) List(ctx context.Context, opts ListOptions) (Page, error) {
 	return page, nil
 }
 
-func (c *Client) find(ctx context.Context, search store.Search) (records []store.Record, err error) {
-	err = engine.Of(c).Operate(ctx, func(ctx context.Context, s *store.Store) (err error) {
-		records, err = s.Find(ctx, search)
-		return err
-	})
-	return records, err
-}
-
-func (opts ListOptions) search() (store.Search, error) {
+func (opts ListOptions) search() (operator.Search, error) {
 	region, err := opts.region()
-	search := store.Search{
+	search := operator.Search{
 		Region: region, Operation: opts.Operation, Labels: opts.Labels,
 		OlderThan: opts.OlderThan, NewerThan: opts.NewerThan, Limit: cmp.Or(opts.Limit, defaultPageSize),
 	}
-	if err := cmp.Or(err, engine.CheckFilter("", opts.Operation, nil, opts.Labels)); err != nil {
+	if err := cmp.Or(err, engine.CheckFilter(opts.Operation, nil, opts.Labels)); err != nil {
 		return search, err
 	}
 	for _, state := range opts.States {

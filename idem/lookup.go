@@ -3,19 +3,18 @@ package idem
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/pgidem/pgidem/internal/engine"
-	"github.com/pgidem/pgidem/internal/store"
+	"github.com/pgidem/pgidem/internal/operator"
 )
 
 const maxScopesOfKey = 1000
 
 // ErrNotFound means that no such key is stored. It may never have been claimed, or have been pruned.
-var ErrNotFound = errors.New("pgidem: no such key: it was never claimed here, or has been pruned or deleted")
+var ErrNotFound = engine.ErrNotFound
 
 // LookupOptions configure [Client.Lookup].
 type LookupOptions struct {
@@ -62,14 +61,7 @@ func (c *Client) Lookup(ctx context.Context, key string, opts LookupOptions) ([]
 		return nil, err
 	}
 	search.WithResult = opts.Results
-	var records []store.Record
-	var audits []store.AuditRow
-	err = engine.Of(c).Operate(ctx, func(ctx context.Context, s *store.Store) (err error) {
-		if records, err = s.Find(ctx, search); err == nil {
-			audits, err = s.Audits(ctx, key, search.Region)
-		}
-		return err
-	})
+	records, audits, err := operator.Find(ctx, engine.Of(c), search)
 	switch {
 	case err != nil:
 		return nil, err
@@ -88,14 +80,14 @@ func (c *Client) Lookup(ctx context.Context, key string, opts LookupOptions) ([]
 	return withAudits(details, key, audits), nil
 }
 
-func (c *Client) newKeyDetail(r store.Record, results bool) (_ KeyDetail, err error) {
+func (c *Client) newKeyDetail(r operator.Record, results bool) (_ KeyDetail, err error) {
 	detail := KeyDetail{KeyInfo: newKeyInfo(r), Steps: []StepInfo{}, Audit: []AuditRecord{}}
 	for name, startedAt := range r.StepsStarted {
 		step := StepInfo{Name: name, DownstreamKey: detail.DownstreamKey(name), StartedAt: startedAt.UTC()}
 		if finished, ok := r.StepsFinished[name]; ok {
 			step.FinishedAt = finished.At.UTC()
 			if results {
-				if step.Result, err = c.openSaved(r.ID, name, finished.Result); err != nil {
+				if step.Result, err = c.openSaved(r, name, finished.Result); err != nil {
 					return KeyDetail{}, err
 				}
 			}
@@ -106,15 +98,15 @@ func (c *Client) newKeyDetail(r store.Record, results bool) (_ KeyDetail, err er
 		return cmp.Or(a.StartedAt.Compare(b.StartedAt), cmp.Compare(a.Name, b.Name))
 	})
 	if r.Result != nil {
-		detail.Result, err = c.openSaved(r.ID, "", r.Result)
+		detail.Result, err = c.openSaved(r, "", r.Result)
 	}
 	return detail, err
 }
 
 // withAudits gives each key its records, and adds the keys of which only records are left.
-func withAudits(details []KeyDetail, key string, audits []store.AuditRow) []KeyDetail {
+func withAudits(details []KeyDetail, key string, audits []operator.AuditRow) []KeyDetail {
 	for _, a := range audits {
-		id := newKeyID(store.ID{Key: key, Scope: a.Scope})
+		id := newKeyID(key, a.Scope)
 		i := slices.IndexFunc(details, func(d KeyDetail) bool { return d.KeyID == id })
 		if i < 0 {
 			i = len(details)

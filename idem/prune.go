@@ -8,7 +8,14 @@ import (
 	"time"
 
 	"github.com/pgidem/pgidem/internal/engine"
-	"github.com/pgidem/pgidem/internal/store"
+	"github.com/pgidem/pgidem/internal/operator"
+)
+
+// A batch holds its row locks, and takes its share of the server, for a few milliseconds.
+const (
+	defaultBatchSize = 1000
+	maxBatchSize     = 100_000
+	defaultPause     = 200 * time.Millisecond
 )
 
 // PruneOptions configure [Client.Prune]. The zero value deletes the expired keys, which changes
@@ -39,91 +46,76 @@ type PruneOptions struct {
 	Progress func(PruneReport)
 }
 
+// A PruneReport counts the keys that [Client.Prune] or [Client.DeleteScope] met.
+type PruneReport struct {
+	Deleted         int64    `json:"deleted"`           // or would have been, in a dry run
+	DeletedHalfDone int64    `json:"deleted_half_done"` // among Deleted
+	DeletedLeases   int64    `json:"deleted_leases"`    // rows of lapsed renewals, which are not keys
+	Kept            KeptKeys `json:"kept"`
+	// StartedAt is by the database's clock.
+	StartedAt time.Time `json:"started_at"`
+}
+
+// KeptKeys counts each key that was kept under the first reason that applies to it.
+type KeptKeys struct {
+	Running         int64 `json:"running"`          // it has a live lease
+	HalfDone        int64 `json:"half_done"`        // see [PruneOptions.HalfDone]
+	Recent          int64 `json:"recent"`           // see [PruneOptions.OlderThan] and [ScopeDeletion.UnchangedSince]
+	WithinRetention int64 `json:"within_retention"` // see [PruneOptions.BeforeRetention]
+	Busy            int64 `json:"busy"`             // a retry or another pruner got to it first
+}
+
+func newPruneReport(t operator.Tally) PruneReport {
+	halfDone := t.Keys[engine.DeletedHalfDone]
+	return PruneReport{
+		Deleted: t.Keys[engine.Deleted] + halfDone, DeletedHalfDone: halfDone, DeletedLeases: t.Leases, StartedAt: t.StartedAt.UTC(),
+		Kept: KeptKeys{
+			Running: t.Keys[engine.KeptRunning], HalfDone: t.Keys[engine.KeptHalfDone], Recent: t.Keys[engine.KeptRecent],
+			WithinRetention: t.Keys[engine.KeptWithinRetention], Busy: t.Keys[engine.KeptBusy],
+		},
+	}
+}
+
 // Prune deletes keys that are past their retention, in short batches, and then counts those that
 // it kept. It never deletes a key with a live lease, or waits for a retry's transaction. Several
 // calls may run at once.
 //
 // When ctx ends it finishes its batch. The report is valid beside any error.
 func (c *Client) Prune(ctx context.Context, opts PruneOptions) (PruneReport, error) {
-	return c.prune(ctx, opts, true)
+	switch {
+	case opts.OlderThan < 0:
+		return PruneReport{}, errors.New("pgidem: OlderThan must not be negative")
+	case opts.BeforeRetention && opts.OlderThan == 0:
+		return PruneReport{}, errors.New("pgidem: BeforeRetention needs OlderThan, or it would delete every key")
+	case opts.BatchSize < 0 || opts.BatchSize > maxBatchSize:
+		return PruneReport{}, fmt.Errorf("pgidem: the batch size is %d, and must be between 1 and %d", opts.BatchSize, maxBatchSize)
+	}
+	return c.sweep(ctx, opts, operator.Sweep{Audit: operator.Audit{Action: engine.AuditPrune}, CountKept: true})
 }
 
-func (c *Client) prune(ctx context.Context, opts PruneOptions, countKept bool) (PruneReport, error) {
-	s, err := opts.sweep()
+// sweep completes s from opts, and runs it.
+func (c *Client) sweep(ctx context.Context, opts PruneOptions, s operator.Sweep) (_ PruneReport, err error) {
+	if s.Region, err = opts.region(); err == nil && opts.HalfDone {
+		s.Audit, err = opts.audit(s.Audit.Action, "")
+	}
 	if err != nil {
 		return PruneReport{}, err
 	}
-	return c.runSweep(ctx, s, func(ctx context.Context, db *store.Store) error {
-		if opts.OlderThan > 0 {
-			s.changedAfter = s.report.StartedAt.Add(-opts.OlderThan)
+	s.HalfDone, s.BeforeRetention, s.OlderThan, s.DryRun = opts.HalfDone, opts.BeforeRetention, opts.OlderThan, opts.DryRun
+	s.BatchSize, s.Pause = cmp.Or(opts.BatchSize, defaultBatchSize), cmp.Or(opts.Pause, defaultPause)
+	s.Progress = func(t operator.Tally) {
+		if opts.Progress != nil {
+			opts.Progress(newPruneReport(t))
 		}
-		if err := s.run(ctx, db); err != nil {
-			return err
-		}
-		if err := s.pruneLeases(ctx, db); err != nil || !countKept || opts.BeforeRetention {
-			return err
-		}
-		return s.countNotDue(ctx, db)
-	})
-}
-
-func (c *Client) runSweep(ctx context.Context, s *sweep, run func(context.Context, *store.Store) error) (PruneReport, error) {
-	err := engine.Of(c).Operate(ctx, func(ctx context.Context, db *store.Store) error {
-		now, err := db.Now(ctx)
-		if err != nil {
-			return err
-		}
-		s.report.StartedAt = now.UTC()
-		return run(ctx, db)
-	})
-	return s.report, err
-}
-
-// endOfTime is later than any write.
-var endOfTime = time.Date(9999, time.January, 1, 0, 0, 0, 0, time.UTC)
-
-func (opts PruneOptions) sweep() (*sweep, error) {
-	switch {
-	case opts.OlderThan < 0:
-		return nil, errors.New("pgidem: OlderThan must not be negative")
-	case opts.BeforeRetention && opts.OlderThan == 0:
-		return nil, errors.New("pgidem: BeforeRetention needs OlderThan, or it would delete every key")
-	case opts.BatchSize < 0 || opts.BatchSize > maxBatchSize:
-		return nil, fmt.Errorf("pgidem: the batch size is %d, and must be between 1 and %d", opts.BatchSize, maxBatchSize)
 	}
-	opts.BatchSize, opts.Pause = cmp.Or(opts.BatchSize, defaultBatchSize), cmp.Or(opts.Pause, defaultPause)
-	region, err := opts.region()
-	s := &sweep{PruneOptions: opts, region: region, changedAfter: endOfTime}
-	if err == nil && opts.HalfDone {
-		s.audit, err = opts.audit("prune")
-	}
-	return s, err
-}
-
-func (s *sweep) pruneLeases(ctx context.Context, db *store.Store) error {
-	for !s.DryRun {
-		deleted, err := db.PruneLeases(ctx, s.BatchSize)
-		if s.report.DeletedLeases += deleted; err != nil || deleted < int64(s.BatchSize) {
-			return err
-		}
-		s.rest(ctx)
-	}
-	return nil
-}
-
-// countNotDue counts the keys beyond the end of the walk, all of which are kept.
-func (s *sweep) countNotDue(ctx context.Context, db *store.Store) error {
-	counts, err := db.Count(ctx, s.region, s.report.StartedAt, s.changedAfter)
-	for _, count := range counts {
-		*s.keepUnder(State(count.State), count.StepStarted, count.Recent, false) += count.Keys
-	}
-	return err
+	tally, err := s.Run(ctx, engine.Of(c))
+	return newPruneReport(tally), err
 }
 
 // pruneInBackground is the chore of [Config.PruneEvery]. It leaves out the count, which scans the table.
 func (c *Client) pruneInBackground(ctx context.Context) {
 	log := engine.Of(c).Config().Logger
-	switch report, err := c.prune(ctx, PruneOptions{}, false); {
+	switch report, err := c.sweep(ctx, PruneOptions{}, operator.Sweep{}); {
 	case errors.Is(err, ErrClosed), errors.Is(err, context.Canceled):
 	case err != nil:
 		log.Warn("pgidem: could not prune, and will try again", "deleted", report.Deleted, "error", err)
@@ -150,17 +142,6 @@ func (c *Client) DeleteScope(ctx context.Context, d ScopeDeletion) (PruneReport,
 	if len(d.Scopes) == 0 {
 		return PruneReport{}, errors.New("pgidem: DeleteScope needs a scope")
 	}
-	region, err := d.region()
-	audit, auditErr := d.audit("delete")
-	if err := cmp.Or(err, auditErr); err != nil {
-		return PruneReport{}, err
-	}
-	s := &sweep{
-		PruneOptions: PruneOptions{Change: d.Change, BeforeRetention: true, HalfDone: true, BatchSize: defaultBatchSize, Pause: defaultPause},
-		region:       region, audit: audit, auditAll: true,
-	}
-	return c.runSweep(ctx, s, func(ctx context.Context, db *store.Store) error {
-		s.changedAfter = cmp.Or(d.UnchangedSince, s.report.StartedAt)
-		return s.run(ctx, db)
-	})
+	opts := PruneOptions{Within: d.Within, Change: d.Change, BeforeRetention: true, HalfDone: true}
+	return c.sweep(ctx, opts, operator.Sweep{Audit: operator.Audit{Action: engine.AuditDelete}, Erase: true, UnchangedSince: d.UnchangedSince})
 }

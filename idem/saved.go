@@ -10,9 +10,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/pgidem/pgidem/internal/engine"
+	"github.com/pgidem/pgidem/internal/operator"
 	"github.com/pgidem/pgidem/internal/response"
 	"github.com/pgidem/pgidem/internal/result"
-	"github.com/pgidem/pgidem/internal/store"
 )
 
 // Saved is a result as an operator reads or records it. Exactly one field is set: Response for a
@@ -37,18 +37,17 @@ type SavedResponse struct {
 	TooLarge bool        `json:"too_large,omitempty"` // the body was not kept
 }
 
-func holdsResponse(id store.ID, step string) bool {
-	namespace, _ := engine.SplitScope(id.Scope)
-	return namespace == engine.HTTP && step == ""
+func (id KeyID) holdsResponse(step string) bool {
+	return id.Namespace == string(engine.HTTP) && step == ""
 }
 
-func (c *Client) openSaved(id store.ID, step string, stored []byte) (*Saved, error) {
-	encoded, err := engine.Of(c).Open(id, step, stored)
+func (c *Client) openSaved(key operator.Record, step string, stored []byte) (*Saved, error) {
+	encoded, err := engine.Of(c).Open(key.ID, step, stored)
 	if err != nil {
 		return nil, err
 	}
 	var saved Saved
-	if holdsResponse(id, step) {
+	if newKeyID(key.Key, key.Scope).holdsResponse(step) {
 		var r response.Response
 		r, err = response.Decode(encoded)
 		saved.Response = &SavedResponse{Status: r.Status, Header: r.Header, Body: r.Body, TooLarge: r.TooLarge}
@@ -61,14 +60,6 @@ func (c *Client) openSaved(id store.ID, step string, stored []byte) (*Saved, err
 		return nil, fmt.Errorf("%w: %w", ErrUnreadable, err)
 	}
 	return &saved, nil
-}
-
-func (c *Client) sealSaved(id store.ID, step string, saved *Saved) ([]byte, error) {
-	encoded, err := saved.encode(holdsResponse(id, step), step != "")
-	if err != nil {
-		return nil, fmt.Errorf("pgidem: %w", err)
-	}
-	return engine.Of(c).Seal(id, step, encoded)
 }
 
 func (s *Saved) encode(asResponse, forStep bool) ([]byte, error) {

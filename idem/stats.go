@@ -2,10 +2,9 @@ package idem
 
 import (
 	"context"
-	"time"
 
 	"github.com/pgidem/pgidem/internal/engine"
-	"github.com/pgidem/pgidem/internal/store"
+	"github.com/pgidem/pgidem/internal/operator"
 )
 
 // Stats describe all stored keys.
@@ -24,33 +23,42 @@ type StateStats struct {
 
 // Stats counts the keys exactly, in one scan of the table.
 func (c *Client) Stats(ctx context.Context) (Stats, error) {
-	stats := Stats{States: map[State]StateStats{}}
-	var counts []store.Count
-	var now time.Time
-	err := engine.Of(c).Operate(ctx, func(ctx context.Context, s *store.Store) (err error) {
-		if counts, err = s.Count(ctx, store.Region{}, time.Time{}, time.Time{}); err != nil {
-			return err
-		}
-		if now, err = s.Now(ctx); err != nil {
-			return err
-		}
-		stats.TableBytes, err = s.TableBytes(ctx)
-		return err
-	})
+	counted, err := operator.Count(ctx, engine.Of(c))
 	if err != nil {
 		return Stats{}, err
 	}
+	stats := Stats{States: map[State]StateStats{}, HalfDone: counted.HalfDone, TableBytes: counted.TableBytes}
 	for _, state := range storedStates {
-		stats.States[state] = StateStats{}
-	}
-	for _, count := range counts {
-		state := State(count.State)
-		sum := stats.States[state]
-		stats.States[state] = StateStats{Keys: sum.Keys + count.Keys, OldestAgeSeconds: max(sum.OldestAgeSeconds, ageSeconds(count.Oldest, now))}
-		if halfDone(state, count.StepStarted) {
-			stats.HalfDone += count.Keys
-		}
+		stats.States[state] = StateStats{counted.Keys[operator.State(state)], seconds(counted.Oldest[operator.State(state)])}
 	}
 	stats.PruneBacklog = stats.States[StateExpired].Keys
 	return stats, nil
+}
+
+// A Severity says how much a [Finding] matters.
+type Severity string
+
+// The severities.
+const (
+	SeverityOK      Severity = "ok"
+	SeverityWarning Severity = "warning" // pgidem works, but someone should look
+	SeverityFailure Severity = "failure" // pgidem cannot work, or cannot keep its promise
+)
+
+// A Finding is the outcome of one of [Client.Diagnose]'s checks.
+type Finding struct {
+	Check    string   `json:"check"`
+	Severity Severity `json:"severity"`
+	Detail   string   `json:"detail"`
+	Fix      string   `json:"fix,omitempty"` // empty if it is OK
+}
+
+// Diagnose checks the connection, the server's version and durability, the tables, the role's
+// privileges, the prune backlog and stuck keys. It leaves out the checks that an earlier failure
+// makes impossible. It scans the table, so for a readiness probe use [Client.Check].
+func (c *Client) Diagnose(ctx context.Context) (findings []Finding) {
+	for _, f := range operator.Diagnose(ctx, engine.Of(c)) {
+		findings = append(findings, Finding{f.Check, Severity(f.Severity), f.Detail, f.Fix})
+	}
+	return findings
 }

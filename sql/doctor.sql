@@ -26,5 +26,5 @@ SELECT
     )::text[] AS privileges
 FROM pg_catalog.pg_class c
 JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
-WHERE c.relname::text = ANY(sqlc.arg(names)::text[])
+WHERE c.relkind IN ('r', 'p', 'v') AND starts_with(c.relname::text, 'idem_')
 ORDER BY 1, 2;

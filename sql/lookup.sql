@@ -55,7 +55,8 @@ SELECT
     (steps_started IS NOT NULL)::boolean AS step_started,
     (updated_at > sqlc.arg(changed_after)::timestamptz)::boolean AS recent,
     count(*) AS keys,
-    min(created_at)::timestamptz AS oldest
+    min(created_at)::timestamptz AS oldest,
+    now()::timestamptz AS read_at
 FROM idem_key_states
 WHERE retry_until > sqlc.arg(retry_after)::timestamptz
     AND (sqlc.arg(scope_prefix)::text = '' OR starts_with(scope, sqlc.arg(scope_prefix)::text))

@@ -108,18 +108,20 @@ func (e *Engine) undoLater(c *store.Claim) {
 }
 
 func (e *Engine) replay(id store.ID, g grant) (Result, error) {
-	value, err := e.open(id, "", g.stored)
+	value, err := e.Open(id, "", g.stored)
 	if err != nil {
 		return Result{}, err
 	}
 	return Result{Value: value, Replayed: true, Attempt: g.attempt}, nil
 }
 
-func (e *Engine) seal(id store.ID, step string, result []byte) ([]byte, error) {
+// Seal returns the stored form of a key's result, or of its step's.
+func (e *Engine) Seal(id store.ID, step string, result []byte) ([]byte, error) {
 	return e.cfg.Keyring.Seal(seal.Place{Key: id.Key, Scope: id.Scope, Step: step}, result)
 }
 
-func (e *Engine) open(id store.ID, step string, stored []byte) ([]byte, error) {
+// Open is the inverse of Seal.
+func (e *Engine) Open(id store.ID, step string, stored []byte) ([]byte, error) {
 	result, err := e.cfg.Keyring.Open(seal.Place{Key: id.Key, Scope: id.Scope, Step: step}, stored)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnreadable, err)

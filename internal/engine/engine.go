@@ -76,9 +76,6 @@ func Of(client interface{ engine() *Engine }) *Engine { return client.engine() }
 // Config returns the configuration that e was made with.
 func (e *Engine) Config() Config { return e.cfg }
 
-// Store returns e's Store.
-func (e *Engine) Store() *store.Store { return e.store }
-
 // Pool returns the application's pool.
 func (e *Engine) Pool() *pgxpool.Pool { return e.store.Pool() }
 

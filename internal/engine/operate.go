@@ -47,9 +47,9 @@ func (e *Engine) Every(interval time.Duration, chore func(context.Context)) {
 
 // CheckFilter holds the texts that an operator searches by to the rules of those that are stored.
 // Any of them may be empty.
-func CheckFilter(key, operation string, scopes []string, labels map[string]string) error {
+func CheckFilter(operation string, scopes []string, labels map[string]string) error {
 	errs := []error{
-		(&Request{Key: cmp.Or(key, "any"), Labels: labels}).checkTexts(),
+		(&Request{Key: "any", Labels: labels}).checkTexts(),
 		checkText("the operation", operation, maxNameBytes),
 	}
 	for _, scope := range scopes {
@@ -59,14 +59,4 @@ func CheckFilter(key, operation string, scopes []string, labels map[string]strin
 		return fmt.Errorf("%w: %w", ErrInvalidKey, err)
 	}
 	return nil
-}
-
-// Seal returns the stored form of a result that an operator records for a key or its step.
-func (e *Engine) Seal(id store.ID, step string, result []byte) ([]byte, error) {
-	return e.seal(id, step, result)
-}
-
-// Open is the inverse of Seal.
-func (e *Engine) Open(id store.ID, step string, stored []byte) ([]byte, error) {
-	return e.open(id, step, stored)
 }

@@ -133,7 +133,7 @@ func (a *Attempt) runInTx(ctx context.Context, work func(context.Context, *workT
 	}
 	save := &store.Save{Hold: a.claim.Hold, Retention: a.claim.Retention}
 	if err == nil {
-		save.Result, err = a.engine.seal(a.claim.ID, "", value)
+		save.Result, err = a.engine.Seal(a.claim.ID, "", value)
 	}
 	if err != nil {
 		rollback(ctx, tx)

@@ -20,7 +20,7 @@ func (a *Attempt) save(ctx context.Context, tx *store.Tx, value []byte) (Result,
 		return result, nil
 	}
 
-	stored, err := a.engine.seal(a.claim.ID, "", value)
+	stored, err := a.engine.Seal(a.claim.ID, "", value)
 	if err != nil {
 		rollback(ctx, tx)
 		return failure, a.release(ctx, failed, err)

@@ -80,7 +80,7 @@ func step(ctx context.Context, name string, run func(*Attempt) ([]byte, error)) 
 	defer a.leaveStep()
 
 	if earlier, ok := a.finished[name]; ok {
-		return a.engine.open(a.claim.ID, name, earlier.Result)
+		return a.engine.Open(a.claim.ID, name, earlier.Result)
 	}
 	if a.kind == leased {
 		err := a.engine.ask(ctx, func(ctx context.Context) error {
@@ -138,7 +138,7 @@ func (a *Attempt) usable() error {
 }
 
 func (a *Attempt) stepRecord(name string, value []byte) (*store.Step, error) {
-	stored, err := a.engine.seal(a.claim.ID, name, value)
+	stored, err := a.engine.Seal(a.claim.ID, name, value)
 	return &store.Step{Hold: a.claim.Hold, Name: name, Result: stored}, err
 }
 

@@ -66,13 +66,10 @@ func (s *Store) Find(ctx context.Context, search Search) ([]Record, error) {
 		params.WithDone = slices.Contains(states, string(StateDone)) || slices.Contains(states, string(StateExpired))
 	}
 	if len(search.Labels) > 0 {
-		labels, err := json.Marshal(search.Labels)
-		if err != nil {
-			return nil, err
-		}
+		labels, _ := json.Marshal(search.Labels) // strings cannot fail
 		params.Labels = string(labels)
 	}
-	rows, err := inspect(ctx, s, func(q *db.Queries, ctx context.Context) ([]db.ListKeysRow, error) { return q.ListKeys(ctx, params) })
+	rows, err := inspect(ctx, s, (*db.Queries).ListKeys, params)
 	if err != nil {
 		return nil, err
 	}
@@ -109,9 +106,7 @@ type AuditRow = db.ListAuditRow
 
 // Audits returns what operators did to a key, oldest first.
 func (s *Store) Audits(ctx context.Context, key string, in Region) ([]AuditRow, error) {
-	return inspect(ctx, s, func(q *db.Queries, ctx context.Context) ([]AuditRow, error) {
-		return q.ListAudit(ctx, db.ListAuditParams{Key: key, ScopePrefix: in.Prefix, Scopes: in.Scopes})
-	})
+	return inspect(ctx, s, (*db.Queries).ListAudit, db.ListAuditParams{Key: key, ScopePrefix: in.Prefix, Scopes: in.Scopes})
 }
 
 // A Count is the size of one class of keys.
@@ -120,45 +115,34 @@ type Count = db.CountKeysRow
 // Count counts the keys whose retry_until is after retryAfter. A class is Recent if its keys
 // were changed after changedAfter.
 func (s *Store) Count(ctx context.Context, in Region, retryAfter, changedAfter time.Time) ([]Count, error) {
-	return inspect(ctx, s, func(q *db.Queries, ctx context.Context) ([]Count, error) {
-		return q.CountKeys(ctx, db.CountKeysParams{
-			ScopePrefix: in.Prefix, Scopes: in.Scopes, RetryAfter: retryAfter, ChangedAfter: changedAfter,
-		})
-	})
+	params := db.CountKeysParams{ScopePrefix: in.Prefix, Scopes: in.Scopes, RetryAfter: retryAfter, ChangedAfter: changedAfter}
+	return inspect(ctx, s, (*db.Queries).CountKeys, params)
 }
 
 // Now reads the database's clock.
-func (s *Store) Now(ctx context.Context) (time.Time, error) {
-	return inspect(ctx, s, (*db.Queries).Now)
-}
+func (s *Store) Now(ctx context.Context) (time.Time, error) { return read(ctx, s, (*db.Queries).Now) }
 
 // TableBytes returns the size of the table of keys, with its indexes.
 func (s *Store) TableBytes(ctx context.Context) (int64, error) {
-	citus, err := inspect(ctx, s, (*db.Queries).HasCitus)
-	switch {
-	case err != nil:
-		return 0, err
-	case citus:
+	if s.operate(ctx, s.detectCitus) == nil && s.citus.Load() {
 		// Citus refuses to measure a table that has not been distributed.
-		if bytes, err := inspect(ctx, s, (*db.Queries).DistributedTableBytes); err == nil {
+		if bytes, err := read(ctx, s, (*db.Queries).DistributedTableBytes); err == nil {
 			return bytes, nil
 		}
 	}
-	return inspect(ctx, s, (*db.Queries).TableBytes)
+	return read(ctx, s, (*db.Queries).TableBytes)
 }
 
-// Server is what the doctor reads of the server and the connection.
-type Server = db.DescribeServerRow
+// What the doctor reads.
+type (
+	Server   = db.DescribeServerRow
+	Relation = db.FindRelationsRow
+)
 
-// Relation is what the doctor reads of a table or a view.
-type Relation = db.FindRelationsRow
-
-// Server describes the server and the connection.
-func (s *Store) Server(ctx context.Context) (Server, error) {
-	return inspect(ctx, s, (*db.Queries).DescribeServer)
-}
-
-// Relations returns the tables and views with these names, in every schema.
-func (s *Store) Relations(ctx context.Context, names []string) ([]Relation, error) {
-	return inspect(ctx, s, func(q *db.Queries, ctx context.Context) ([]Relation, error) { return q.FindRelations(ctx, names) })
+// Describe returns the server's settings, and pgidem's tables and views in every schema.
+func (s *Store) Describe(ctx context.Context) (server Server, relations []Relation, err error) {
+	if server, err = read(ctx, s, (*db.Queries).DescribeServer); err == nil {
+		relations, err = read(ctx, s, (*db.Queries).FindRelations)
+	}
+	return server, relations, err
 }

@@ -15,14 +15,32 @@ func (s *Store) operate(ctx context.Context, statements ...statement) error {
 	return describe(s.send(ctx, s.shared, slices.Concat([]statement{begin}, statements, []statement{commit})))
 }
 
-// inspect runs one query that is free to scan.
-func inspect[T any](ctx context.Context, s *Store, query func(*db.Queries, context.Context) (T, error)) (T, error) {
-	var answer T
-	err := s.operate(ctx, planAfresh(Timeout), func(ctx context.Context, conn db.DBTX) (err error) {
-		answer, err = query(db.New(conn), ctx)
+// into is the statement that runs one of sqlc's queries, and keeps its answer.
+func into[P, T any](answer *T, query func(*db.Queries, context.Context, P) (T, error), params P) statement {
+	return func(ctx context.Context, conn db.DBTX) (err error) {
+		*answer, err = query(db.New(conn), ctx, params)
 		return err
-	})
+	}
+}
+
+// inspect runs one query that is free to scan.
+func inspect[P, T any](ctx context.Context, s *Store, query func(*db.Queries, context.Context, P) (T, error), params P) (answer T, err error) {
+	err = s.operate(ctx, planAfresh(Timeout), into(&answer, query, params))
 	return answer, err
+}
+
+// read is inspect for a query without parameters.
+func read[T any](ctx context.Context, s *Store, query func(*db.Queries, context.Context) (T, error)) (T, error) {
+	return inspect(ctx, s, func(q *db.Queries, ctx context.Context, _ any) (T, error) { return query(q, ctx) }, nil)
+}
+
+// detectCitus is the statement that sets s.citus.
+func (s *Store) detectCitus(ctx context.Context, conn db.DBTX) error {
+	citus, err := db.New(conn).HasCitus(ctx)
+	if citus {
+		s.citus.Store(true)
+	}
+	return err
 }
 
 func planAfresh(lockTimeout time.Duration) statement {
@@ -59,21 +77,17 @@ type Override struct {
 // Override makes the change and records it. It returns false if the key is no longer as it was
 // seen, or has a live lease.
 func (s *Store) Override(ctx context.Context, o Override) (bool, error) {
-	var seized bool
+	var seized int64
 	err := s.operate(ctx, append([]statement{pinSettings(Timeout)}, override(o, &seized)...)...)
-	return seized && err == nil, err
+	return seized == 1 && err == nil, err
 }
 
-func override(o Override, seized *bool) []statement {
+func override(o Override, seized *int64) []statement {
 	hold := Hold{ID: o.Seen.ID, Token: o.Token}
-	seize := func(ctx context.Context, conn db.DBTX) error {
-		rows, err := db.New(conn).SeizeKey(ctx, db.SeizeKeyParams{
-			Key: hold.Key, Scope: hold.Scope, Token: hold.Token, RetentionMs: milliseconds(o.Retention),
-			SeenToken: o.Seen.Token, SeenStatus: string(o.Seen.Status), SeenUpdatedAt: o.Seen.UpdatedAt,
-		})
-		*seized = rows == 1
-		return err
-	}
+	seize := into(seized, (*db.Queries).SeizeKey, db.SeizeKeyParams{
+		Key: hold.Key, Scope: hold.Scope, Token: hold.Token, RetentionMs: milliseconds(o.Retention),
+		SeenToken: o.Seen.Token, SeenStatus: string(o.Seen.Status), SeenUpdatedAt: o.Seen.UpdatedAt,
+	})
 	record := func(ctx context.Context, conn db.DBTX) error {
 		return db.New(conn).RecordAudit(ctx, db.RecordAuditParams{
 			Key: hold.Key, Scope: hold.Scope, Token: hold.Token, PreviousState: string(o.Seen.State),

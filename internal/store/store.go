@@ -13,7 +13,6 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/pgidem/pgidem/db"
 	"github.com/pgidem/pgidem/internal/batch"
 )
 
@@ -104,11 +103,7 @@ func (s *Store) newPool(conns int32) (*pgxpool.Pool, error) {
 		}
 		ctx, cancel := context.WithTimeout(ctx, Timeout)
 		defer cancel()
-		citus, err := db.New(conn).HasCitus(ctx)
-		if citus {
-			s.citus.Store(true)
-		}
-		return err
+		return s.detectCitus(ctx, conn)
 	}
 	pool, err := pgxpool.NewWithConfig(s.life, cfg)
 	if err != nil {

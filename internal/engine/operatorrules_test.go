@@ -1,0 +1,139 @@
+package engine
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/pgidem/pgidem/internal/store"
+)
+
+var keyCreated = time.Date(2026, time.March, 1, 12, 0, 0, 0, time.UTC)
+
+// shownKey has finished the step "charge", and started "mail".
+func shownKey(state store.State) store.Record {
+	return store.Record{
+		Version: store.Version{State: state}, Attempts: 1, CreatedAt: keyCreated,
+		StepsStarted:  map[string]time.Time{"charge": keyCreated, "mail": keyCreated},
+		StepsFinished: map[string]store.FinishedStep{"charge": {}},
+	}
+}
+
+func TestWhatAnOperatorMayDoWithAKey(t *testing.T) {
+	reserved := shownKey(store.StateOpen)
+	reserved.Attempts = 0
+	recorded := func(action, step string, after time.Duration) []store.AuditRow {
+		return []store.AuditRow{{Action: action, Step: step, At: keyCreated.Add(after)}}
+	}
+	for name, tc := range map[string]struct {
+		action, step string
+		replace      bool
+		key          store.Record
+		history      []store.AuditRow
+		want         store.Status
+		refusal      string
+	}{
+		"reopen stuck":       {action: AuditReopen, key: shownKey(store.StateStuck), want: store.StatusOpen},
+		"reopen in doubt":    {action: AuditReopen, key: shownKey(store.StateInDoubt), want: store.StatusOpen},
+		"reopen open":        {action: AuditReopen, key: shownKey(store.StateOpen), want: store.StatusOpen},
+		"reopen running":     {action: AuditReopen, key: shownKey(store.StateRunning), refusal: "live lease"},
+		"reopen done":        {action: AuditReopen, key: shownKey(store.StateDone), refusal: "nothing to resolve"},
+		"reopen revoked":     {action: AuditReopen, key: shownKey(store.StateRevoked), refusal: "nothing to resolve"},
+		"reopen expired":     {action: AuditReopen, key: shownKey(store.StateExpired), refusal: "nothing to resolve"},
+		"reopen reserved":    {action: AuditReopen, key: reserved, refusal: "never attempted"},
+		"record in doubt":    {action: AuditRecordResult, key: shownKey(store.StateInDoubt), want: store.StatusDone},
+		"record done":        {action: AuditRecordResult, key: shownKey(store.StateDone), refusal: "nothing to resolve"},
+		"an unfinished step": {action: AuditRecordStep, step: "mail", key: shownKey(store.StateStuck), want: store.StatusOpen},
+		"a finished step":    {action: AuditRecordStep, step: "charge", key: shownKey(store.StateStuck), refusal: "has its result already"},
+		"an unknown step":    {action: AuditRecordStep, step: "ship", key: shownKey(store.StateStuck), refusal: `["charge" "mail"]`},
+		"delete done":        {action: AuditDelete, key: shownKey(store.StateDone)},
+		"delete reserved":    {action: AuditDelete, key: reserved},
+		"delete running":     {action: AuditDelete, key: shownKey(store.StateRunning), refusal: "live lease"},
+
+		"replace an operator's result": {
+			action: AuditRecordResult, replace: true, key: shownKey(store.StateDone),
+			history: recorded(AuditRecordResult, "", time.Hour), want: store.StatusDone,
+		},
+		"replace the work's result": {action: AuditRecordResult, replace: true, key: shownKey(store.StateDone), refusal: "none to replace"},
+		"replace a result of the key's earlier life": {
+			action: AuditRecordResult, replace: true, key: shownKey(store.StateDone),
+			history: recorded(AuditRecordResult, "", -time.Hour), refusal: "none to replace",
+		},
+		"replace an expired result": {
+			action: AuditRecordResult, replace: true, key: shownKey(store.StateExpired),
+			history: recorded(AuditRecordResult, "", time.Hour), refusal: "no retry will read",
+		},
+		"replace an operator's step": {
+			action: AuditRecordStep, step: "charge", replace: true, key: shownKey(store.StateOpen),
+			history: recorded(AuditRecordStep, "charge", time.Hour), want: store.StatusOpen,
+		},
+		"replace another step": {
+			action: AuditRecordStep, step: "charge", replace: true, key: shownKey(store.StateOpen),
+			history: recorded(AuditRecordStep, "mail", time.Hour), refusal: "none to replace",
+		},
+		"replace a step of a done key": {
+			action: AuditRecordStep, step: "charge", replace: true, key: shownKey(store.StateDone),
+			history: recorded(AuditRecordStep, "charge", time.Hour), refusal: "no retry will read",
+		},
+		"replace a reopening": {
+			action: AuditReopen, replace: true, key: shownKey(store.StateOpen),
+			history: recorded(AuditReopen, "", time.Hour), refusal: "none to replace",
+		},
+	} {
+		order := Order{Audit: store.Audit{Action: tc.action, Step: tc.step}, Revision: Revision(tc.key.Version), Replace: tc.replace}
+		status, err := order.Judge(tc.key, tc.history)
+		if tc.refusal == "" && (err != nil || status != tc.want) {
+			t.Errorf("%s: %q, %v; want %q", name, status, err, tc.want)
+		}
+		if tc.refusal != "" && (err == nil || !strings.Contains(err.Error(), tc.refusal)) {
+			t.Errorf("%s: %v; want a refusal with %q", name, err, tc.refusal)
+		}
+	}
+}
+
+func TestAnOrderIsForTheRevisionThatWasShown(t *testing.T) {
+	order := Order{Audit: store.Audit{Action: AuditDelete}, Revision: Revision(shownKey(store.StateStuck).Version)}
+	for name, write := range map[string]func(*store.Record){
+		"a new holder": func(key *store.Record) { key.Token++ },
+		"a new status": func(key *store.Record) { key.Status = store.StatusDone },
+		"any write":    func(key *store.Record) { key.UpdatedAt = keyCreated },
+	} {
+		key := shownKey(store.StateStuck)
+		write(&key)
+		if _, err := order.Judge(key, nil); !errors.Is(err, ErrChanged) {
+			t.Errorf("after %s: %v; want ErrChanged", name, err)
+		}
+	}
+}
+
+func TestWhatASweepDoesWithAKey(t *testing.T) {
+	plain, halfDone, early := SweepRule{}, SweepRule{HalfDone: true}, SweepRule{BeforeRetention: true}
+	all := SweepRule{HalfDone: true, BeforeRetention: true}
+	for _, tc := range []struct {
+		rule                           SweepRule
+		state                          store.State
+		stepStarted, recent, retryOver bool
+		want                           Fate
+	}{
+		{rule: plain, state: store.StateExpired, retryOver: true, want: Deleted},
+		{rule: plain, state: store.StateExpired, retryOver: true, recent: true, want: KeptRecent},
+		{rule: plain, state: store.StateExpired, want: KeptWithinRetention},
+		{rule: plain, state: store.StateDone, stepStarted: true, retryOver: true, want: KeptWithinRetention},
+		{rule: plain, state: store.StateOpen, retryOver: true, want: KeptWithinRetention},
+		{rule: plain, state: store.StateOpen, stepStarted: true, want: KeptHalfDone},
+		{rule: plain, state: store.StateInDoubt, retryOver: true, recent: true, want: KeptHalfDone},
+		{rule: halfDone, state: store.StateInDoubt, retryOver: true, want: DeletedHalfDone},
+		{rule: halfDone, state: store.StateStuck, want: KeptWithinRetention},
+		{rule: early, state: store.StateDone, want: Deleted},
+		{rule: early, state: store.StateRevoked, want: Deleted},
+		{rule: early, state: store.StateStuck, want: KeptHalfDone},
+		{rule: all, state: store.StateOpen, stepStarted: true, want: DeletedHalfDone},
+		{rule: all, state: store.StateStuck, recent: true, want: KeptRecent},
+		{rule: all, state: store.StateRunning, retryOver: true, want: KeptRunning},
+	} {
+		if got := tc.rule.FateOf(tc.state, tc.stepStarted, tc.recent, tc.retryOver); got != tc.want {
+			t.Errorf("%+v: got fate %d", tc, got)
+		}
+	}
+}
