@@ -37,12 +37,13 @@ func (q *Queries) CheckAccess(ctx context.Context) (CheckAccessRow, error) {
 }
 
 const hasCitus = `-- name: HasCitus :one
-SELECT EXISTS (SELECT 1 FROM pg_catalog.pg_extension WHERE extname = 'citus')
+SELECT (current_setting('citus.version', true) IS NOT NULL)::boolean
 `
 
+// The test that PinSettings makes.
 func (q *Queries) HasCitus(ctx context.Context) (bool, error) {
 	row := q.db.QueryRow(ctx, hasCitus)
-	var exists bool
-	err := row.Scan(&exists)
-	return exists, err
+	var column_1 bool
+	err := row.Scan(&column_1)
+	return column_1, err
 }

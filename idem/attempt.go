@@ -31,8 +31,8 @@ func DownstreamKey(ctx context.Context, name string) string {
 // come before [WithTx].
 func Step[T any](ctx context.Context, name string, fn func(context.Context) (T, error)) (T, error) {
 	return step(func(call *typed.Call[T]) ([]byte, error) {
-		return engine.Step(ctx, name, func(ctx context.Context) ([]byte, error) {
-			return call.EncodeStep(fn(ctx))
+		return engine.Step(ctx, name, func(ctx context.Context) engine.Ending {
+			return call.Encode(fn(ctx))
 		})
 	})
 }
@@ -41,8 +41,8 @@ func Step[T any](ctx context.Context, name string, fn func(context.Context) (T, 
 // They stay committed whatever becomes of the attempt.
 func StepTx[T any](ctx context.Context, name string, fn func(context.Context, pgx.Tx) (T, error)) (T, error) {
 	return step(func(call *typed.Call[T]) ([]byte, error) {
-		return engine.StepTx(ctx, name, func(ctx context.Context, tx pgx.Tx) ([]byte, error) {
-			return call.EncodeStepTx(fn(ctx, tx))
+		return engine.StepTx(ctx, name, func(ctx context.Context, tx pgx.Tx) engine.Ending {
+			return call.Encode(fn(ctx, tx))
 		})
 	})
 }

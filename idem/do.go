@@ -82,7 +82,7 @@ func Do[T any](ctx context.Context, c *Client, r Request, fn func(context.Contex
 		return Result[T]{}, err
 	}
 	var call typed.Call[T]
-	result, err := call.Finish(engine.Of(c).Run(ctx, request, func(ctx context.Context) ([]byte, error) {
+	result, err := call.Finish(engine.Of(c).Run(ctx, request, func(ctx context.Context) engine.Ending {
 		return call.Encode(fn(ctx))
 	}))
 	return Result[T](result), err
@@ -115,8 +115,8 @@ func DoTx[T any](ctx context.Context, c *Client, db Beginner, r Request, fn func
 		return Result[T]{}, err
 	}
 	var call typed.Call[T]
-	result, err := call.Finish(engine.Of(c).RunTx(ctx, db, request, func(ctx context.Context, tx pgx.Tx) ([]byte, error) {
-		return call.EncodeTx(fn(ctx, tx))
+	result, err := call.Finish(engine.Of(c).RunTx(ctx, db, request, func(ctx context.Context, tx pgx.Tx) engine.Ending {
+		return call.Encode(fn(ctx, tx))
 	}))
 	return Result[T](result), err
 }

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/pgidem/pgidem/internal/engine"
-	"github.com/pgidem/pgidem/internal/store"
 )
 
 // Hooks observe a [Client]. Each is optional, is called from many goroutines at once, and must
@@ -82,7 +81,7 @@ func (h Hooks) forEngine() engine.Hooks {
 		}
 	}
 	if h.OnBatch != nil {
-		hooks.Batch = func(batch store.Batch) { h.OnBatch(Batch(batch)) }
+		hooks.Batch = func(batch engine.Batch) { h.OnBatch(Batch(batch)) }
 	}
 	return hooks
 }

@@ -15,4 +15,5 @@ SELECT
     ), '')::text AS missing_privileges;
 
 -- name: HasCitus :one
-SELECT EXISTS (SELECT 1 FROM pg_catalog.pg_extension WHERE extname = 'citus');
+-- The test that PinSettings makes.
+SELECT (current_setting('citus.version', true) IS NOT NULL)::boolean;

@@ -150,7 +150,7 @@ func (t *Tool[In, Out]) Call(ctx context.Context, i Intent, in In) (idem.Result[
 	// An error alone cannot tell whether the work ran: fn may return any of pgidem's own.
 	var call typed.Call[Out]
 	var ran, harmless bool
-	stored, err := t.engine.Run(ctx, r, func(ctx context.Context) ([]byte, error) {
+	stored, err := t.engine.Run(ctx, r, func(ctx context.Context) engine.Ending {
 		ran = true
 		out, err := t.fn(ctx, in)
 		harmless = engine.IsNotRun(err) && !engine.Current(ctx).StepStarted()

@@ -14,6 +14,7 @@ import (
 	"github.com/pgidem/pgidem/internal/engine"
 	"github.com/pgidem/pgidem/internal/fingerprint"
 	"github.com/pgidem/pgidem/internal/result"
+	"github.com/pgidem/pgidem/internal/typed"
 )
 
 var (
@@ -132,13 +133,12 @@ func (h *handler) apply(delivery context.Context, event Event) (engine.Result, e
 	if engine.CheckName("the type", event.Type) == nil { // a label is no reason to refuse an event
 		request.Labels = map[string]string{"type": event.Type}
 	}
-	return h.engine.RunTx(ctx, h.engine.Pool(), request, func(ctx context.Context, tx pgx.Tx) ([]byte, error) {
+	return h.engine.RunTx(ctx, h.engine.Pool(), request, func(ctx context.Context, tx pgx.Tx) engine.Ending {
 		ignoreHangUp()
-		err := h.fn(ctx, tx, event)
-		if final, _ := errors.AsType[*idem.FinalError](err); final != nil {
-			return result.EncodeFinal(final), engine.ErrUndoWrites
+		if err := h.fn(ctx, tx, event); err != nil {
+			return typed.Failure(err)
 		}
-		return applied, err
+		return engine.Success(applied)
 	})
 }
 

@@ -78,9 +78,9 @@ func (x *exchange) outliveClient(client context.Context) (context.Context, conte
 }
 
 // work runs the handler, and returns its response or the reason not to save one.
-func (x *exchange) work(ctx context.Context) ([]byte, error) {
+func (x *exchange) work(ctx context.Context) engine.Ending {
 	if x.stopWatching != nil && !x.stopWatching() {
-		return nil, engine.NotRun(x.r.Context().Err())
+		return engine.Ending{How: engine.HadNoEffect, Err: x.r.Context().Err()}
 	}
 	rec := &x.rec
 	rec.attempt = engine.Current(ctx)
@@ -110,17 +110,17 @@ func (x *exchange) work(ctx context.Context) ([]byte, error) {
 		x.verdict = release
 	}
 	if x.verdict == fail {
-		return nil, fmt.Errorf("the handler gave no response: %w", interruption)
+		return engine.Failure(fmt.Errorf("the handler gave no response: %w", interruption))
 	}
 
 	rec.finish()
 	switch {
 	case x.verdict == release:
-		return nil, engine.NotRun(fmt.Errorf("the handler answered with status %d", rec.resp.Status))
+		return engine.Ending{How: engine.HadNoEffect, Err: fmt.Errorf("the handler answered with status %d", rec.resp.Status)}
 	case rec.keyed:
-		return rec.stored(), nil
+		return engine.Success(rec.stored())
 	default:
-		return nil, nil
+		return engine.Success(nil)
 	}
 }
 

@@ -34,11 +34,9 @@ func DoTx[T any, D DB](ctx context.Context, c *idem.Client, db D, r idem.Request
 	if err != nil {
 		return idem.Result[T]{}, err
 	}
-	beginner, _ := any(db).(store.SQLBeginner)
-	callers, _ := any(db).(*sql.Tx)
 	var call typed.Call[T]
-	result, err := call.Finish(engine.Of(c).RunSQL(ctx, beginner, callers, request, func(ctx context.Context, tx *sql.Tx) ([]byte, error) {
-		return call.EncodeTx(fn(ctx, tx))
+	result, err := call.Finish(engine.Of(c).RunSQL(ctx, any(db).(store.SQLTarget), request, func(ctx context.Context, tx *sql.Tx) engine.Ending {
+		return call.Encode(fn(ctx, tx))
 	}))
 	return idem.Result[T](result), err
 }

@@ -4,65 +4,59 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
-	"errors"
 	"sync"
 
 	"github.com/google/uuid"
 
 	"github.com/pgidem/pgidem/internal/store"
-)
-
-var (
-	errNoAttempt    = errors.New("pgidem: this context belongs to no attempt: use the one that Do, the middleware or the tool passes in")
-	errAttemptEnded = errors.New("pgidem: the attempt has ended, so its steps and its transaction can no longer be used")
-	errTxUnfinished = errors.New("pgidem: the work returned while its WithTx was still running, so nothing was committed")
-)
-
-type attemptKind int
-
-const (
-	leased        attemptKind = iota // Run
-	unrecorded                       // Run without a key
-	transactional                    // RunTx
+	"github.com/pgidem/pgidem/internal/worktx"
 )
 
 // An Attempt is one run of a key's work. It travels in the work's context.
 type Attempt struct {
-	engine     *Engine
-	kind       attemptKind
-	claim      *store.Claim
-	number     int
-	atMostOnce bool
-	tookOver   bool
-	finished   map[string]store.FinishedStep // by earlier attempts
-	cancel     context.CancelCauseFunc
-	lease      *lease // if leased
+	engine *Engine
+	keeper keeper
+	call   call
+	claim  *store.Claim
+	grant
+
+	ctx    context.Context // the work's
+	cancel context.CancelCauseFunc
 
 	mu           sync.Mutex // guards the fields below
-	ended        bool
+	closed       bool
 	stepStarted  bool
 	stepNames    map[string]bool
 	stepsRunning int
-	unwritten    []*store.Step // finished, but not recorded yet
-	tx           *workTx       // the writes that wait for the result
-	txDepth      int           // WithTx calls that are running, one inside the other
+	tx           *worktx.Loan // the writes that wait for the result
+	txDepth      int          // WithTx calls that are running, one inside the other
 	txCalled     bool
 	txForbidden  bool
 }
 
+// A keeper is all that differs between attempts: how they hold their key, and so where their
+// progress goes. A method that takes a transaction, which may be nil, ends it.
+type keeper interface {
+	save(tx *store.Tx, end Ending) (unsaved bool, err error)
+	// release gives the key up without a result, and returns the error for the caller.
+	release(how How, cause error) error
+	startStep(ctx context.Context, name string) error
+	finishStep(tx *store.Tx, name string, result []byte) error
+}
+
 type attemptKey struct{}
 
-func (e *Engine) newAttempt(ctx context.Context, kind attemptKind, c *store.Claim, g grant) (context.Context, *Attempt) {
-	a := &Attempt{
-		engine: e, kind: kind, claim: c, number: g.attempt, atMostOnce: g.atMostOnce, tookOver: g.tookOver,
-		finished: g.progress.Finished, stepStarted: g.progress.Started,
-	}
+func (e *Engine) newAttempt(ctx context.Context, c *store.Claim, g grant) *Attempt {
+	a := &Attempt{engine: e, claim: c, grant: g, stepStarted: g.progress.Started}
 	if g.tookOver {
-		e.log(c.ID).Warn("pgidem: took over a stuck key", "attempt", g.attempt)
+		e.log(c.ID).Warn("pgidem: took over a stuck key", "attempt", g.number)
 	}
-	ctx, a.cancel = context.WithCancelCause(ctx)
-	return context.WithValue(ctx, attemptKey{}, a), a
+	a.ctx, a.cancel = context.WithCancelCause(context.WithValue(ctx, attemptKey{}, a))
+	return a
 }
+
+// Context returns the context for the work. It ends when the key can no longer be held.
+func (a *Attempt) Context() context.Context { return a.ctx }
 
 // Current returns the attempt that ctx belongs to, or nil.
 func Current(ctx context.Context) *Attempt {
@@ -108,17 +102,23 @@ func DownstreamKey(namespace Namespace, scope, key, name string) string {
 	return uuid.NewHash(sha256.New(), uuid.Nil, parts, 4).String()
 }
 
-// end closes the attempt to further use, and hands over its transaction if it has one. If a WithTx
-// is still running the transaction stays with that, which rolls it back, and end returns an error.
-func (a *Attempt) end() (*store.Tx, error) {
+func (a *Attempt) newSave(end Ending) (*store.Save, error) {
+	stored, err := a.engine.Seal(a.claim.ID, "", end.Result)
+	status := statusAfter(end.How, a.atMostOnce, a.tookOver)
+	return &store.Save{Hold: a.claim.Hold, Status: status, Result: stored, Retention: a.claim.Retention}, err
+}
+
+// close ends the work's use of the attempt, and hands over its transaction if it has one. If a WithTx
+// is still running the transaction stays with that, which rolls it back, and close returns an error.
+func (a *Attempt) close() (*store.Tx, error) {
 	a.cancel(errAttemptEnded)
 	a.mu.Lock()
-	a.ended = true
+	a.closed = true
 	tx, running := a.tx, a.txDepth > 0
 	a.mu.Unlock()
 
 	if tx != nil {
-		tx.close()
+		tx.TakeBack()
 	}
 	switch {
 	case running:

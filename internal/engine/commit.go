@@ -6,16 +6,17 @@ import (
 	"fmt"
 
 	"github.com/pgidem/pgidem/internal/store"
+	"github.com/pgidem/pgidem/internal/worktx"
 )
 
 // commit makes a holder's last write in tx, of a result or of the named step, and commits both.
 // It returns nil only if they are known to have committed.
-func (e *Engine) commit(ctx context.Context, tx *store.Tx, hold store.Hold, step string, bytes int, write func(context.Context) error) error {
-	ctx = context.WithoutCancel(ctx)
-	limited, cancel := context.WithTimeoutCause(ctx, store.TimeoutFor(bytes), errNoAnswer)
+func (a *Attempt) commit(tx *store.Tx, step string, bytes int, write func(context.Context) error) error {
+	e, ctx := a.engine, context.WithoutCancel(a.ctx)
+	limited, cancel := store.WithTimeout(ctx, bytes)
 	defer cancel()
 	if err := write(limited); err != nil {
-		rollback(ctx, tx)
+		tx.Abort(ctx)
 		return notCommitted(err)
 	}
 
@@ -32,8 +33,8 @@ func (e *Engine) commit(ctx context.Context, tx *store.Tx, hold store.Hold, step
 
 	// The reply was lost. The token says which way it went.
 	var committed bool
-	lookErr := detached(ctx, 0, func(ctx context.Context) (err error) {
-		committed, err = e.store.Committed(ctx, hold, step)
+	lookErr := store.DespiteCancel(ctx, 0, func(ctx context.Context) (err error) {
+		committed, err = e.store.Committed(ctx, a.claim.Hold, step)
 		return err
 	})
 	switch {
@@ -51,9 +52,9 @@ func notCommitted(err error) error {
 	case errors.Is(err, store.ErrNotHeld):
 		return fmt.Errorf("%w: %w", ErrNotCommitted, errReplaced)
 	case store.WasEnded(err): // perhaps by a commit, so this is no ErrNotCommitted
-		return fmt.Errorf("%w: %w", errTxEnded, err)
+		return fmt.Errorf("%w: %w", worktx.ErrEnded, err)
 	case store.HadFailed(err):
-		return errTxFailed
+		return worktx.ErrFailed
 	case store.IsConnectionLoss(err):
 		return fmt.Errorf("%w: %w: %w", ErrNotCommitted, ErrUnavailable, err)
 	default:
@@ -61,25 +62,7 @@ func notCommitted(err error) error {
 	}
 }
 
-// commitUnrecorded commits writes that no key vouches for. tx may be nil.
-func commitUnrecorded(ctx context.Context, tx *store.Tx) error {
-	if tx == nil {
-		return nil
-	}
-	err := detached(ctx, 0, tx.Commit)
-	switch {
-	case err == nil:
-		return nil
-	case store.IsConnectionLoss(err):
-		return fmt.Errorf("%w: the commit was not answered, and without a key nothing tells whether it took effect: %w", ErrUnavailable, err)
-	default:
-		return notCommitted(err)
-	}
-}
-
-// rollback undoes tx, which may be nil. If that fails the connection closes, to the same effect.
-func rollback(ctx context.Context, tx *store.Tx) {
-	if tx != nil {
-		_ = detached(ctx, 0, tx.Rollback)
-	}
+// errUnencodable is for work in a transaction, which can be undone and so need not be remembered.
+func errUnencodable(end Ending) error {
+	return fmt.Errorf("%w: the result cannot be encoded: %w", ErrNotCommitted, end.Err)
 }

@@ -79,13 +79,18 @@ func (e *Engine) Config() Config { return e.cfg }
 // Pool returns the application's pool.
 func (e *Engine) Pool() *pgxpool.Pool { return e.store.Pool() }
 
+func (e *Engine) log(id store.ID) *slog.Logger {
+	namespace, scope := SplitScope(id.Scope)
+	return e.cfg.Logger.With("namespace", string(namespace), "scope", scope, "key", id.Key)
+}
+
 // Check reports why keys could not be claimed and saved now, if anything would stop that.
 func (e *Engine) Check(ctx context.Context) error {
 	if err := e.enter(ctx); err != nil {
 		return err
 	}
 	defer e.leave()
-	return e.ask(ctx, e.store.Check)
+	return callDatabase(ctx, e.store.Check)
 }
 
 // enter admits a call. While closing it admits only those that running work makes.

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/pgidem/pgidem/internal/worktx"
 )
 
 // Package idem exports and documents these.
@@ -25,14 +27,21 @@ var (
 	// ErrUnreadable reports a stored fingerprint or result that cannot be read. It never causes a rerun.
 	ErrUnreadable = errors.New("pgidem: what is stored for this key cannot be read, and its work will not run again")
 	// ErrNotCommitted reports a transaction that is known to have been rolled back.
-	ErrNotCommitted = errors.New("pgidem: the transaction did not commit")
+	ErrNotCommitted = worktx.ErrNotCommitted
+)
+
+var (
+	errNoAttempt    = errors.New("pgidem: this context belongs to no attempt: use the one that Do, the middleware or the tool passes in")
+	errNoDatabase   = errors.New("pgidem: this test context has no database, which WithTx and StepTx need: use a client")
+	errAttemptEnded = worktx.ErrTakenBack
+	errTxUnfinished = errors.New("pgidem: the work returned while its WithTx was still running, so nothing was committed")
+	errReplaced     = fmt.Errorf("%w: a retry or an operator has taken the key over, and a new call gets their result", ErrLeaseLost)
 )
 
 // notRunError marks an error as proof that the work had no effect.
 type notRunError struct {
-	err error
-	// spent hides a mark that has been acted on: it says nothing of an enclosing attempt's work.
-	spent bool
+	err    error
+	hidden bool // see hideNotRun
 }
 
 func (e *notRunError) Error() string { return e.err.Error() }
@@ -51,7 +60,7 @@ func NotRun(err error) error {
 func IsNotRun(err error) bool {
 	switch err := err.(type) { //nolint:errorlint // this is the walk through the wrapped errors
 	case *notRunError:
-		return !err.spent
+		return !err.hidden
 	case interface{ Unwrap() error }:
 		return IsNotRun(err.Unwrap())
 	case interface{ Unwrap() []error }:
@@ -62,9 +71,10 @@ func IsNotRun(err error) bool {
 	}
 }
 
-func spendNotRun(err error) error {
+// hideNotRun is for an error that leaves its attempt: the mark says nothing of an enclosing one's work.
+func hideNotRun(err error) error {
 	if IsNotRun(err) {
-		return &notRunError{err: err, spent: true}
+		return &notRunError{err: err, hidden: true}
 	}
 	return err
 }

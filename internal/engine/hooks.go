@@ -12,8 +12,11 @@ import (
 type Hooks struct {
 	Start func(context.Context, Call) context.Context
 	End   func(context.Context, Call, Report)
-	Batch func(store.Batch)
+	Batch func(Batch)
 }
+
+// Batch is one round trip of grouped statements.
+type Batch = store.Batch
 
 // Call is what hooks are told of a Request.
 type Call struct {
@@ -48,31 +51,41 @@ const (
 	OutcomeRefused     Outcome = "refused"
 )
 
-// observe admits a call and runs it between the hooks. Once the work has begun, run keeps the
-// report's outcome up to date, so that it is right even if the work panics.
-func (e *Engine) observe(ctx context.Context, r *Request, run func(context.Context, *Report) (Result, error)) (result Result, err error) {
-	var report Report
-	call := Call{Namespace: string(r.Namespace), Scope: r.Scope, Key: r.Key, Operation: r.Operation}
-	if e.cfg.Hooks.Start != nil {
-		if derived := e.cfg.Hooks.Start(ctx, call); derived != nil {
+// A call is one use of the Engine, from its admission to its report.
+type call struct {
+	engine   *Engine
+	admitted bool
+	report   func(Report) // nil if no hook wants it
+}
+
+// startCall tells the hooks of a request, and admits it. The call must be ended, also after an error.
+func (e *Engine) startCall(ctx context.Context, r *Request) (context.Context, call, error) {
+	c, hooks := call{engine: e}, e.cfg.Hooks
+	about := Call{Namespace: string(r.Namespace), Scope: r.Scope, Key: r.Key, Operation: r.Operation}
+	if hooks.Start != nil && !r.Unrecorded {
+		if derived := hooks.Start(ctx, about); derived != nil {
 			ctx = derived
 		}
 	}
-	if e.cfg.Hooks.End != nil {
-		start := time.Now()
-		defer func() {
-			if report.Outcome == "" {
-				report.Outcome, report.Attempt = outcomeWithoutWork(err), result.Attempt
-			}
-			report.Duration, report.Err = time.Since(start), err
-			e.cfg.Hooks.End(ctx, call, report)
-		}()
+	if hooks.End != nil && !r.Unrecorded {
+		ctx, start := ctx, time.Now()
+		c.report = func(report Report) {
+			report.Duration = time.Since(start)
+			hooks.End(ctx, about, report)
+		}
 	}
-	if err := e.enter(ctx); err != nil {
-		return Result{}, err
+	err := e.enter(ctx)
+	c.admitted = err == nil
+	return ctx, c, err
+}
+
+func (c call) end(report Report) {
+	if c.admitted {
+		c.engine.leave()
 	}
-	defer e.leave()
-	return run(ctx, &report)
+	if c.report != nil {
+		c.report(report)
+	}
 }
 
 func outcomeWithoutWork(err error) Outcome {
@@ -94,15 +107,17 @@ func outcomeWithoutWork(err error) Outcome {
 	}
 }
 
-func outcomeOfWork(result Result, err error) Outcome {
+func (a *Attempt) report(how How, result Result, err error) Report {
+	report := Report{Outcome: OutcomeSaved, Attempt: a.number, TookOver: a.tookOver, Err: err}
 	switch {
+	case how == Crashed:
+		report.Outcome, report.Err = OutcomePanicked, nil
 	case errors.Is(err, ErrLeaseLost):
-		return OutcomeLeaseLost
+		report.Outcome = OutcomeLeaseLost
 	case err != nil:
-		return OutcomeFailed
+		report.Outcome = OutcomeFailed
 	case result.Unsaved:
-		return OutcomeUnsaved
-	default:
-		return OutcomeSaved
+		report.Outcome = OutcomeUnsaved
 	}
+	return report
 }

@@ -54,7 +54,7 @@ func (l *lease) renew(since, deadline time.Time) {
 
 	for {
 		sent, pause := time.Now(), e.renewEvery()
-		err := e.ask(ctx, func(ctx context.Context) error { return e.store.Renew(ctx, l.hold) })
+		err := callDatabase(ctx, func(ctx context.Context) error { return e.store.Renew(ctx, l.hold) })
 		switch {
 		case err == nil:
 			lapse.Reset(time.Until(sent.Add(safeFor)))

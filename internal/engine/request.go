@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -58,6 +59,8 @@ type Request struct {
 	MustExist bool
 	// Unrecorded runs the work under a random key, and stores nothing.
 	Unrecorded bool
+
+	begin beginFunc // if the claim is to commit with the work's writes
 }
 
 // Result is the answer to a Request.
@@ -93,6 +96,9 @@ func (e *Engine) newClaim(r *Request) (*store.Claim, error) {
 func NewToken() int64 { return rand.Int64() | 1 }
 
 func (r *Request) check() error {
+	if r.AtMostOnce && r.begin != nil {
+		return errors.New("pgidem: DoTx cannot keep AtMostOnce, since a crash rolls its claim back: use Do")
+	}
 	if err := r.checkTexts(); err != nil {
 		return fmt.Errorf("%w: %w", ErrInvalidKey, err)
 	}

@@ -83,6 +83,6 @@ func (e *Engine) prepare(ctx context.Context, r *Request, change func(context.Co
 		return err
 	}
 	return e.waitTurn(ctx, 0, func() error {
-		return e.ask(ctx, func(ctx context.Context) error { return change(ctx, c) })
+		return callDatabase(ctx, func(ctx context.Context) error { return change(ctx, c) })
 	})
 }

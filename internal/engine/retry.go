@@ -18,20 +18,12 @@ const (
 	busyPatience = 250 * time.Millisecond
 )
 
-var errNoAnswer = fmt.Errorf("no answer within %v", store.Timeout)
-
-func pauses(longest time.Duration) *backoff.ExponentialBackOff {
-	return &backoff.ExponentialBackOff{
-		InitialInterval: 4 * time.Millisecond, RandomizationFactor: 0.5, Multiplier: 2, MaxInterval: longest,
-	}
-}
-
-// ask makes a call to the database with a deadline, and words its failure.
-func (e *Engine) ask(ctx context.Context, call func(context.Context) error) error {
+// callDatabase makes a call with a deadline, and words its failure.
+func callDatabase(ctx context.Context, call func(context.Context) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	limited, cancel := context.WithTimeoutCause(ctx, store.Timeout, errNoAnswer)
+	limited, cancel := store.WithTimeout(ctx, 0)
 	defer cancel()
 	return unavailable(ctx, call(limited))
 }
@@ -41,7 +33,7 @@ func unavailable(ctx context.Context, err error) error {
 	if err == nil {
 		return nil
 	}
-	for _, verdict := range []error{store.ErrBusy, ErrInProgress, ErrMismatch, ErrInDoubt, ErrNotReserved, ErrAlreadyDone, ErrUnreadable} {
+	for _, verdict := range []error{store.ErrBusy, ErrInProgress, ErrMismatch, ErrInDoubt, ErrNotReserved, ErrAlreadyDone, ErrUnreadable, errAttemptEnded} {
 		if errors.Is(err, verdict) {
 			return err
 		}
@@ -61,14 +53,14 @@ func unavailable(ctx context.Context, err error) error {
 // withCause adds the reason for which ctx was cancelled to an error that only says that it was.
 func withCause(ctx context.Context, err error) error {
 	if cause := context.Cause(ctx); cause != nil && errors.Is(err, context.Canceled) && !errors.Is(err, cause) {
-		return fmt.Errorf("%w: %w", err, NotRun(cause)) // marked, so that err alone decides
+		return fmt.Errorf("%w: %w", err, cause)
 	}
 	return err
 }
 
 // waitTurn repeats try while the key is busy and, for up to wait, while it is in progress.
 func (e *Engine) waitTurn(ctx context.Context, wait time.Duration, try func() error) error {
-	start, pause := time.Now(), pauses(250*time.Millisecond)
+	start, pause := time.Now(), store.Pauses(250*time.Millisecond)
 	for tries := 1; ; tries++ {
 		err := try()
 		left := wait - time.Since(start)
@@ -92,34 +84,14 @@ func (e *Engine) waitTurn(ctx context.Context, wait time.Duration, try func() er
 	}
 }
 
-// whileBusy repeats a holder's call until it gets past a lock, or ctx ends.
-func whileBusy(ctx context.Context, call func(context.Context) error) error {
-	err := call(ctx)
-	for pause := pauses(100 * time.Millisecond); errors.Is(err, store.ErrBusy); err = call(ctx) {
-		select {
-		case <-time.After(pause.NextBackOff()):
-		case <-ctx.Done():
-			return fmt.Errorf("another transaction keeps the key locked: %w", context.Cause(ctx))
-		}
-	}
-	return err
-}
-
-// detached makes a holder's write of so many bytes, whether or not its caller is still there.
-func detached(ctx context.Context, bytes int, write func(context.Context) error) error {
-	ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), store.TimeoutFor(bytes), errNoAnswer)
-	defer cancel()
-	return whileBusy(ctx, write)
-}
-
-// insist repeats a write until it lands, the holder is replaced, or ctx ends.
-func insist(ctx context.Context, write func() error) error {
+// retryUntilWritten repeats a write until it lands, the holder is replaced, or ctx ends.
+func retryUntilWritten(ctx context.Context, write func() error) error {
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
 		err := write()
 		if errors.Is(err, store.ErrNotHeld) {
 			err = backoff.Permanent(err)
 		}
 		return struct{}{}, err
-	}, backoff.WithBackOff(pauses(time.Second)), backoff.WithMaxElapsedTime(0))
+	}, backoff.WithBackOff(store.Pauses(time.Second)), backoff.WithMaxElapsedTime(0))
 	return err
 }

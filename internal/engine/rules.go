@@ -49,35 +49,14 @@ func judge(r *Request, row store.Row) (action, error) {
 	}
 }
 
-// An ending is how the work stopped.
-type ending int
-
-const (
-	succeeded ending = iota
-	failed           // it may have had an effect
-	notRun           // it is known to have had none
-	crashed          // by a panic or Goexit
-)
-
-func endingOf(err error) ending {
-	switch {
-	case err == nil:
-		return succeeded
-	case IsNotRun(err):
-		return notRun
-	default:
-		return failed
-	}
-}
-
 // statusAfter decides how an attempt leaves its key.
-func statusAfter(how ending, atMostOnce, tookOver bool) store.Status {
+func statusAfter(how How, atMostOnce, tookOver bool) store.Status {
 	switch {
-	case how == succeeded:
+	case how.hasResult():
 		return store.StatusDone
-	case atMostOnce && how != notRun:
+	case atMostOnce && how != HadNoEffect:
 		return store.StatusInDoubt
-	case how == crashed, tookOver: // only a result says what became of a crashed attempt's work
+	case how == Crashed, tookOver: // only a result says what became of a crashed attempt's work
 		return store.StatusStuck
 	default:
 		return store.StatusOpen

@@ -4,7 +4,8 @@ import (
 	"context"
 	"errors"
 
-	"github.com/jackc/pgx/v5"
+	"github.com/pgidem/pgidem/internal/store"
+	"github.com/pgidem/pgidem/internal/worktx"
 )
 
 // txDepthKey finds, in a context, how many of one attempt's WithTx calls it is inside.
@@ -12,7 +13,7 @@ type txDepthKey struct{ attempt *Attempt }
 
 // WithTx runs fn in the transaction that commits with the attempt's result. The first call begins
 // that transaction, and later ones take a savepoint in it.
-func WithTx(ctx context.Context, fn func(context.Context, pgx.Tx) error) (err error) {
+func WithTx(ctx context.Context, fn worktx.Func) (err error) {
 	a := Current(ctx)
 	if a == nil {
 		return errNoAttempt
@@ -26,14 +27,18 @@ func WithTx(ctx context.Context, fn func(context.Context, pgx.Tx) error) (err er
 	first, kept := tx == nil, false
 	defer func() {
 		if abandoned := a.leaveTx(first && !kept); abandoned != nil {
-			abandoned.close() // it may have begun after the attempt ended
-			rollback(ctx, abandoned.Tx)
+			abandoned.TakeBack() // it may have begun after the attempt ended
+			abandoned.Abort(ctx)
 			err = errAttemptEnded
 		}
 	}()
 	inner := context.WithValue(ctx, txDepthKey{a}, depth+1)
 	if !first {
-		return tx.nest(inner, fn)
+		savepoint, err := tx.Savepoint(ctx)
+		if err != nil {
+			return unavailable(ctx, err)
+		}
+		return tx.UseSavepoint(inner, savepoint, fn)
 	}
 
 	if tx, err = a.beginTx(ctx); err != nil {
@@ -42,16 +47,16 @@ func WithTx(ctx context.Context, fn func(context.Context, pgx.Tx) error) (err er
 	a.mu.Lock()
 	a.tx = tx
 	a.mu.Unlock()
-	err = tx.use(inner, fn, tx.Tx)
+	err = tx.Use(inner, fn)
 	kept = err == nil
 	return err
 }
 
-func (a *Attempt) enterTx(depth int) (*workTx, error) {
+func (a *Attempt) enterTx(depth int) (*worktx.Loan, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	switch {
-	case a.ended:
+	case a.closed:
 		return nil, errAttemptEnded
 	case a.stepsRunning > 0:
 		return nil, errors.New("pgidem: WithTx was called inside a step: use StepTx there, or call WithTx after the steps")
@@ -68,21 +73,21 @@ func (a *Attempt) enterTx(depth int) (*workTx, error) {
 }
 
 // leaveTx returns the transaction if the attempt ended meanwhile, and left it to this call.
-func (a *Attempt) leaveTx(rolledBack bool) *workTx {
+func (a *Attempt) leaveTx(rolledBack bool) *worktx.Loan {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.txDepth--
 	if rolledBack {
 		a.tx = nil
 	}
-	if a.ended && a.txDepth == 0 {
+	if a.closed && a.txDepth == 0 {
 		return a.tx
 	}
 	return nil
 }
 
 // beginTx begins a transaction on the application's pool.
-func (a *Attempt) beginTx(ctx context.Context) (*workTx, error) {
+func (a *Attempt) beginTx(ctx context.Context) (*worktx.Loan, error) {
 	if a.engine.store == nil {
 		return nil, errNoDatabase
 	}
@@ -90,5 +95,9 @@ func (a *Attempt) beginTx(ctx context.Context) (*workTx, error) {
 	if err != nil {
 		return nil, unavailable(ctx, err)
 	}
-	return a.engine.newWorkTx(tx), nil
+	return a.engine.lend(tx), nil
+}
+
+func (e *Engine) lend(tx *store.Tx) *worktx.Loan {
+	return worktx.Lend(tx, e.renewEvery(), e.cfg.MaxRun)
 }

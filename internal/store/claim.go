@@ -107,7 +107,7 @@ func (s *Store) claimKeys(jobs []*job) statement {
 func (s *Store) Resume(ctx context.Context, c *Claim, seen Row) (Progress, error) {
 	c.resumed, c.SentAt = &seen, time.Now()
 	var found db.ResumeKeyRow
-	if err := s.alone(ctx, s.resumeKey(c, seen, &found)); err != nil {
+	if err := s.commitUnbatched(ctx, s.resumeKey(c, seen, &found)); err != nil {
 		return Progress{}, err
 	}
 	progress, err := parseProgress(found)
@@ -134,7 +134,7 @@ func (s *Store) resumeKey(c *Claim, seen Row, found *db.ResumeKeyRow) statement 
 // Undo leaves the key as if the claim had never been made.
 func (s *Store) Undo(ctx context.Context, c *Claim) error {
 	if seen := c.resumed; seen != nil {
-		return s.alone(ctx, func(ctx context.Context, conn db.DBTX) error {
+		return s.commitUnbatched(ctx, func(ctx context.Context, conn db.DBTX) error {
 			return db.New(conn).UndoResumeKey(ctx, db.UndoResumeKeyParams{
 				Key: c.Key, Scope: c.Scope, Token: c.Token, SeenToken: seen.Token, SeenStatus: string(seen.Status),
 				SeenAttempts: int32(seen.Attempts), SeenAtMostOnce: seen.AtMostOnce,
@@ -150,7 +150,7 @@ func (s *Store) Undo(ctx context.Context, c *Claim) error {
 		return nil
 	}
 	// The lock waits out an insert that the server is still committing.
-	return s.alone(ctx, lockKey(c.ID), forgetKey(c.Hold))
+	return s.commitUnbatched(ctx, lockKey(c.ID), forgetKey(c.Hold))
 }
 
 // Reset makes an undone claim a new one.

@@ -62,7 +62,7 @@ func (s *Store) send(ctx context.Context, pool *pgxpool.Pool, statements []state
 	return err
 }
 
-// alone commits statements outside any batch.
-func (s *Store) alone(ctx context.Context, statements ...statement) error {
+// commitUnbatched commits statements outside any batch.
+func (s *Store) commitUnbatched(ctx context.Context, statements ...statement) error {
 	return s.commit(ctx, s.single, briefWait, statements...)
 }

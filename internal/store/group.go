@@ -70,7 +70,7 @@ func (s *Store) submit(ctx context.Context, batcher *batch.Batcher[*job], j *job
 	case j.claim != nil:
 		return s.commit(ctx, s.single, probeWait, s.singleKeyStatements(j)...)
 	default:
-		return s.alone(ctx, s.singleKeyStatements(j)...)
+		return s.commitUnbatched(ctx, s.singleKeyStatements(j)...)
 	}
 }
 

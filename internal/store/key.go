@@ -74,7 +74,7 @@ func readKey(id ID, row *Row) statement {
 
 // Forget deletes a key if it still has the given token.
 func (s *Store) Forget(ctx context.Context, h Hold) error {
-	return s.alone(ctx, forgetKey(h))
+	return s.commitUnbatched(ctx, forgetKey(h))
 }
 
 func forgetKey(h Hold) statement {

@@ -12,24 +12,31 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// A SQLBeginner is a *sql.DB or a *sql.Conn.
-type SQLBeginner interface {
+// A SQLTarget is a *sql.DB, a *sql.Conn or a *sql.Tx.
+type SQLTarget interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+}
+
+type sqlBeginner interface {
 	BeginTx(ctx context.Context, opts *sql.TxOptions) (*sql.Tx, error)
 }
 
-// BeginSQL starts a database/sql transaction that may be idle for idleLimit.
-func (s *Store) BeginSQL(ctx context.Context, target SQLBeginner, idleLimit time.Duration) (*Tx, error) {
+// BeginSQL starts a transaction that may be idle for idleLimit, or a savepoint if target is a transaction.
+func (s *Store) BeginSQL(ctx context.Context, target SQLTarget, idleLimit time.Duration) (*Tx, error) {
+	if callers, ok := target.(*sql.Tx); ok {
+		return s.wrapSQL(callers).Savepoint(ctx)
+	}
 	// database/sql rolls back when BeginTx's context ends, and saving outlives the caller's.
 	// So that one counts only while a connection is awaited.
 	txCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	detach := context.AfterFunc(ctx, cancel)
-	tx, err := target.BeginTx(txCtx, nil)
+	tx, err := target.(sqlBeginner).BeginTx(txCtx, nil)
 	detach()
 	if err != nil {
 		cancel()
 		return nil, cmp.Or(ctx.Err(), err) // txCtx would call a passed deadline a cancellation
 	}
-	own := s.WrapSQL(tx)
+	own := s.wrapSQL(tx)
 	own.idleLimit = idleLimit
 	ending := func(end func() error) func(context.Context) error {
 		return func(ctx context.Context) error {
@@ -42,8 +49,7 @@ func (s *Store) BeginSQL(ctx context.Context, target SQLBeginner, idleLimit time
 	return own, nil
 }
 
-// WrapSQL returns the caller's transaction, to take a Savepoint in.
-func (s *Store) WrapSQL(tx *sql.Tx) *Tx {
+func (s *Store) wrapSQL(tx *sql.Tx) *Tx {
 	conn := sqlConn{tx: tx, names: s.names}
 	return &Tx{SQL: tx, store: s, send: func(ctx context.Context, statements ...statement) error {
 		for _, run := range statements {

@@ -71,7 +71,7 @@ func parseProgress(found db.ResumeKeyRow) (Progress, error) {
 // readProgress returns the zero row unless the key still has the hold's token.
 func (s *Store) readProgress(ctx context.Context, h Hold, step string, before ...statement) (db.ReadProgressRow, error) {
 	var found db.ReadProgressRow
-	err := s.alone(ctx, append(before, func(ctx context.Context, conn db.DBTX) (err error) {
+	err := s.commitUnbatched(ctx, append(before, func(ctx context.Context, conn db.DBTX) (err error) {
 		found, err = db.New(conn).ReadProgress(ctx, db.ReadProgressParams{Token: h.Token, Key: h.Key, Scope: h.Scope, Step: step})
 		return optional(err)
 	})...)

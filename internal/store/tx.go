@@ -93,6 +93,13 @@ func (t *Tx) Savepoint(ctx context.Context) (*Tx, error) {
 	return nested, t.exec(ctx, "SAVEPOINT pgidem")
 }
 
+// Abort rolls t back, unless it is nil. If that fails the connection closes, to the same effect.
+func (t *Tx) Abort(ctx context.Context) {
+	if t != nil {
+		_ = DespiteCancel(ctx, 0, t.Rollback)
+	}
+}
+
 // exec runs commands unprepared, which also works in a transaction that has failed.
 func (t *Tx) exec(ctx context.Context, commands string) (err error) {
 	if t.SQL != nil {

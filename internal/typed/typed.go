@@ -67,59 +67,32 @@ func CheckResult[T any]() error {
 	return nil
 }
 
-// A Call carries one function's result through the engine. One of its Encode methods takes what
-// the function returned, and Finish what the engine did.
+// A Call carries one function's result through the engine. Encode takes what the function
+// returned, and Finish what the engine did.
 type Call[T any] struct {
 	value   T
 	encoded bool // value is what the engine was given
 }
 
-// Encode is for work outside a transaction. A FinalError is its result. So is the failure to
-// encode its value, since the work has happened and must not run again.
-func (c *Call[T]) Encode(value T, err error) ([]byte, error) {
-	if final := asFinal(err); final != nil {
-		return result.EncodeFinal(final), nil
-	}
-	return c.EncodeStep(value, err)
-}
-
-// EncodeStep is Encode for a step, which passes every error on.
-func (c *Call[T]) EncodeStep(value T, err error) ([]byte, error) {
+// Encode says how the function ended.
+func (c *Call[T]) Encode(value T, err error) engine.Ending {
 	if err != nil {
-		return nil, err
+		return Failure(err)
 	}
-	stored, err := c.encode(value)
-	if err != nil {
-		return result.EncodeFailure(err), nil
-	}
-	return stored, nil
-}
-
-// EncodeTx is for work inside a transaction. Every error undoes its writes, as does a value that
-// cannot be encoded; a FinalError is saved all the same.
-func (c *Call[T]) EncodeTx(value T, err error) ([]byte, error) {
-	if final := asFinal(err); final != nil {
-		return result.EncodeFinal(final), engine.ErrUndoWrites
-	}
-	return c.EncodeStepTx(value, err)
-}
-
-// EncodeStepTx is EncodeTx for a step, which passes every error on.
-func (c *Call[T]) EncodeStepTx(value T, err error) ([]byte, error) {
-	if err != nil {
-		return nil, err
-	}
-	stored, err := c.encode(value)
-	if err != nil {
-		return nil, fmt.Errorf("%w: the result cannot be encoded: %w", engine.ErrNotCommitted, err)
-	}
-	return stored, nil
-}
-
-func (c *Call[T]) encode(value T) ([]byte, error) {
 	stored, err := result.Encode(&value)
-	c.value, c.encoded = value, err == nil
-	return stored, err
+	if err != nil {
+		return engine.Ending{How: engine.Unencodable, Result: result.EncodeFailure(err), Err: err}
+	}
+	c.value, c.encoded = value, true
+	return engine.Success(stored)
+}
+
+// Failure is the ending of a function that returned err. A FinalError is its result.
+func Failure(err error) engine.Ending {
+	if final, _ := errors.AsType[*result.FinalError](err); final != nil {
+		return engine.Ending{How: engine.Declined, Result: result.EncodeFinal(final), Err: err}
+	}
+	return engine.Failure(err)
 }
 
 // Finish returns the function's value or error, whether it ran now or earlier.
@@ -145,9 +118,4 @@ func (c *Call[T]) Finish(ran engine.Result, err error) (Result[T], error) {
 	}
 	out.Value = value
 	return out, nil
-}
-
-func asFinal(err error) *result.FinalError {
-	final, _ := errors.AsType[*result.FinalError](err)
-	return final
 }

@@ -1,4 +1,4 @@
-package engine
+package worktx
 
 import (
 	"context"
@@ -17,7 +17,7 @@ var errTxIsManaged = errors.New("pgidem: this transaction commits with the resul
 // The types in this file embed pgx's interfaces, which gain methods in minor releases.
 type guardedTx struct {
 	pgx.Tx
-	work      *workTx
+	loan      *Loan
 	savepoint bool // the work's own, which it may end
 }
 
@@ -28,11 +28,11 @@ func (t *guardedTx) end(ctx context.Context, end func(context.Context) error) er
 	if !t.savepoint {
 		return errTxIsManaged
 	}
-	return t.work.exclusively(func() error { return end(ctx) })
+	return t.loan.exclusively(func() error { return end(ctx) })
 }
 
-func guarded[T any](w *workTx, call func() (T, error)) (value T, err error) {
-	err = w.exclusively(func() error {
+func guarded[T any](l *Loan, call func() (T, error)) (value T, err error) {
+	err = l.exclusively(func() error {
 		value, err = call()
 		return err
 	})
@@ -40,60 +40,60 @@ func guarded[T any](w *workTx, call func() (T, error)) (value T, err error) {
 }
 
 func (t *guardedTx) Begin(ctx context.Context) (pgx.Tx, error) {
-	nested, err := guarded(t.work, func() (pgx.Tx, error) { return t.Tx.Begin(ctx) })
+	nested, err := guarded(t.loan, func() (pgx.Tx, error) { return t.Tx.Begin(ctx) })
 	if err != nil {
 		return nil, err
 	}
-	return &guardedTx{Tx: nested, work: t.work, savepoint: true}, nil
+	return &guardedTx{Tx: nested, loan: t.loan, savepoint: true}, nil
 }
 
 func (t *guardedTx) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
-	return guarded(t.work, func() (pgconn.CommandTag, error) { return t.Tx.Exec(ctx, sql, args...) })
+	return guarded(t.loan, func() (pgconn.CommandTag, error) { return t.Tx.Exec(ctx, sql, args...) })
 }
 
 func (t *guardedTx) CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, rows pgx.CopyFromSource) (int64, error) {
-	return guarded(t.work, func() (int64, error) { return t.Tx.CopyFrom(ctx, table, columns, rows) })
+	return guarded(t.loan, func() (int64, error) { return t.Tx.CopyFrom(ctx, table, columns, rows) })
 }
 
 func (t *guardedTx) Prepare(ctx context.Context, name, sql string) (*pgconn.StatementDescription, error) {
-	return guarded(t.work, func() (*pgconn.StatementDescription, error) { return t.Tx.Prepare(ctx, name, sql) })
+	return guarded(t.loan, func() (*pgconn.StatementDescription, error) { return t.Tx.Prepare(ctx, name, sql) })
 }
 
 func (t *guardedTx) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
-	if err := t.work.acquire(); err != nil {
+	if err := t.loan.acquire(); err != nil {
 		return refusedRows{err: err}, err
 	}
 	rows, err := t.Tx.Query(ctx, sql, args...)
 	if err != nil {
-		t.work.release()
+		t.loan.release()
 		return rows, err
 	}
-	return guardedRows{rows, sync.OnceFunc(t.work.release)}, nil
+	return guardedRows{rows, sync.OnceFunc(t.loan.release)}, nil
 }
 
 func (t *guardedTx) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
-	if err := t.work.acquire(); err != nil {
+	if err := t.loan.acquire(); err != nil {
 		return refusedRows{err: err}
 	}
-	return guardedRow{t.Tx.QueryRow(ctx, sql, args...), sync.OnceFunc(t.work.release)}
+	return guardedRow{t.Tx.QueryRow(ctx, sql, args...), sync.OnceFunc(t.loan.release)}
 }
 
 func (t *guardedTx) SendBatch(ctx context.Context, batch *pgx.Batch) pgx.BatchResults {
-	if err := t.work.acquire(); err != nil {
+	if err := t.loan.acquire(); err != nil {
 		return pgx.FailedBatchResults(batch, err)
 	}
-	return guardedBatch{t.Tx.SendBatch(ctx, batch), sync.OnceFunc(t.work.release)}
+	return guardedBatch{t.Tx.SendBatch(ctx, batch), sync.OnceFunc(t.loan.release)}
 }
 
 // Conn and LargeObjects give out the connection for good, so the heartbeat must leave it alone.
 
 func (t *guardedTx) Conn() *pgx.Conn {
-	_ = t.work.acquire()
+	_ = t.loan.acquire()
 	return t.Tx.Conn()
 }
 
 func (t *guardedTx) LargeObjects() pgx.LargeObjects {
-	_ = t.work.acquire()
+	_ = t.loan.acquire()
 	return t.Tx.LargeObjects()
 }
 

@@ -1,0 +1,114 @@
+package engine
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgidem/pgidem/internal/store"
+)
+
+// TxWork is Work whose writes commit with its result.
+type TxWork func(context.Context, pgx.Tx) Ending
+
+type beginFunc func(context.Context) (*store.Tx, error)
+
+// RunTx claims the key, runs work and saves its result in one transaction on db.
+func (e *Engine) RunTx(ctx context.Context, db store.Beginner, r Request, work TxWork) (Result, error) {
+	r.begin = func(ctx context.Context) (*store.Tx, error) { return e.store.BeginOn(ctx, db) }
+	return e.Run(ctx, r, func(ctx context.Context) Ending { return work(ctx, Current(ctx).tx.Guarded()) })
+}
+
+// RunSQL is RunTx through database/sql. db is a *sql.DB, a *sql.Conn or a *sql.Tx.
+func (e *Engine) RunSQL(ctx context.Context, db store.SQLTarget, r Request, work func(context.Context, *sql.Tx) Ending) (Result, error) {
+	r.begin = func(ctx context.Context) (*store.Tx, error) { return e.store.BeginSQL(ctx, db, e.cfg.MaxRun) }
+	return e.Run(ctx, r, func(ctx context.Context) Ending { return work(ctx, Current(ctx).tx.SQL) })
+}
+
+// inTx is the keeper of an attempt whose claim commits with its result, or not at all.
+type inTx struct {
+	*Attempt
+	maxRun *time.Timer
+}
+
+// claimInTx asks for the key in a new transaction each time, so that waiting holds no connection
+// and no old snapshot. The transaction stays open only if the claim won.
+func (e *Engine) claimInTx(ctx context.Context, r *Request, c *store.Claim) (_ *Attempt, g grant, err error) {
+	// Nobody sees this claim before its result, unless the work commits behind the SDK's back.
+	// Then the key ends up in doubt, and the work is not repeated.
+	c.AtMostOnce = true
+
+	var tx *store.Tx
+	err = e.waitTurn(ctx, r.Wait, func() (err error) {
+		if tx, err = e.begin(ctx, r.begin); err != nil {
+			return err
+		}
+		err = callDatabase(ctx, func(ctx context.Context) (err error) {
+			g, err = e.claimOnce(ctx, tx, r, c)
+			return err
+		})
+		if err != nil || !g.won {
+			tx.Abort(ctx)
+		}
+		if tx.Own && store.IsSerializationFailure(err) {
+			return store.ErrBusy
+		}
+		return err
+	})
+	if err != nil || !g.won {
+		return nil, g, err
+	}
+	a := e.newAttempt(ctx, c, g)
+	a.tx = e.lend(tx)
+	a.keeper = &inTx{Attempt: a, maxRun: time.AfterFunc(e.cfg.MaxRun, func() { a.cancel(errMaxRun) })}
+	return a, g, nil
+}
+
+// begin waits for as long as the application's pool is busy, but not for a Postgres that is silent.
+func (e *Engine) begin(ctx context.Context, begin beginFunc) (*store.Tx, error) {
+	watched, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer time.AfterFunc(store.Timeout, func() {
+		if err := callDatabase(watched, e.store.Check); err != nil {
+			cancel(err)
+		}
+	}).Stop()
+	tx, err := begin(watched)
+	if err != nil && ctx.Err() == nil && watched.Err() != nil {
+		return nil, context.Cause(watched)
+	}
+	return tx, unavailable(ctx, err)
+}
+
+func (t *inTx) save(tx *store.Tx, end Ending) (unsaved bool, err error) {
+	t.maxRun.Stop()
+	save, err := t.newSave(end)
+	switch end.How {
+	case Unencodable:
+		err = errUnencodable(end)
+	case Declined:
+		if undoErr := store.DespiteCancel(t.ctx, 0, tx.UndoWork); undoErr != nil {
+			err = notCommitted(undoErr)
+		}
+	}
+	if err != nil {
+		tx.Abort(t.ctx)
+		return false, err
+	}
+	return false, t.commit(tx, "", len(save.Result), func(ctx context.Context) error { return tx.SaveOwn(ctx, save) })
+}
+
+func (t *inTx) release(_ How, cause error) error {
+	t.maxRun.Stop()
+	return cause
+}
+
+func (*inTx) startStep(_ context.Context, name string) error {
+	return fmt.Errorf("pgidem: step %q is inside DoTx, which commits all at once and has no steps: use Do", name)
+}
+
+func (*inTx) finishStep(*store.Tx, string, []byte) error { return errors.ErrUnsupported }

@@ -1,0 +1,49 @@
+package engine
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+
+	"github.com/pgidem/pgidem/internal/store"
+)
+
+// unrecorded is the keeper of an attempt without a key. It commits the work's writes, and stores nothing.
+type unrecorded struct{ *Attempt }
+
+func (e *Engine) startUnrecorded(ctx context.Context, r *Request) *Attempt {
+	id := store.ID{Key: rand.Text(), Scope: r.Namespace.StoredScope(r.Scope)}
+	a := e.newAttempt(ctx, &store.Claim{Hold: store.Hold{ID: id}}, grant{number: 1, atMostOnce: r.AtMostOnce})
+	a.keeper = unrecorded{a}
+	return a
+}
+
+// Offline returns a context with an attempt that has no database, for users' unit tests, and the
+// function that ends the attempt.
+func Offline(ctx context.Context, scope, key string) (context.Context, func()) {
+	a := new(Engine).startUnrecorded(ctx, &Request{Namespace: Do, Scope: scope})
+	a.claim.Key = key
+	return a.ctx, func() { _, _ = a.close() }
+}
+
+func (u unrecorded) save(tx *store.Tx, _ Ending) (unsaved bool, err error) {
+	return false, u.finishStep(tx, "", nil)
+}
+
+func (unrecorded) release(_ How, cause error) error { return cause }
+
+func (unrecorded) startStep(context.Context, string) error { return nil }
+
+func (u unrecorded) finishStep(tx *store.Tx, _ string, _ []byte) error {
+	if tx == nil {
+		return nil
+	}
+	switch err := store.DespiteCancel(u.ctx, 0, tx.Commit); {
+	case err == nil:
+		return nil
+	case store.IsConnectionLoss(err):
+		return fmt.Errorf("%w: the commit was not answered, and without a key nothing tells whether it took effect: %w", ErrUnavailable, err)
+	default:
+		return notCommitted(err)
+	}
+}

@@ -1,0 +1,44 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+)
+
+var errNoAnswer = fmt.Errorf("no answer within %v", Timeout)
+
+// WithTimeout returns a context for one exchange that carries so many bytes.
+func WithTimeout(ctx context.Context, bytes int) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, TimeoutFor(bytes), errNoAnswer)
+}
+
+// Pauses returns the rests between tries, which grow up to longest.
+func Pauses(longest time.Duration) *backoff.ExponentialBackOff {
+	return &backoff.ExponentialBackOff{
+		InitialInterval: 4 * time.Millisecond, RandomizationFactor: 0.5, Multiplier: 2, MaxInterval: longest,
+	}
+}
+
+// WhileBusy repeats a holder's call until it gets past a lock, or ctx ends.
+func WhileBusy(ctx context.Context, call func(context.Context) error) error {
+	err := call(ctx)
+	for pause := Pauses(100 * time.Millisecond); errors.Is(err, ErrBusy); err = call(ctx) {
+		select {
+		case <-time.After(pause.NextBackOff()):
+		case <-ctx.Done():
+			return fmt.Errorf("another transaction keeps the key locked: %w", context.Cause(ctx))
+		}
+	}
+	return err
+}
+
+// DespiteCancel makes a holder's write of so many bytes, whether or not its caller is still there.
+func DespiteCancel(ctx context.Context, bytes int, write func(context.Context) error) error {
+	ctx, cancel := WithTimeout(context.WithoutCancel(ctx), bytes)
+	defer cancel()
+	return WhileBusy(ctx, write)
+}
