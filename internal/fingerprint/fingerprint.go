@@ -7,12 +7,12 @@
 package fingerprint
 
 import (
+	"bufio"
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
 	"hash"
-
-	"github.com/go-json-experiment/json/jsontext"
+	"sync"
 
 	"github.com/pgidem/pgidem/internal/jsonvalue"
 )
@@ -43,13 +43,11 @@ func Value(input any) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	canonical, err := canonicalJSON(encoded)
+	sum, err := canonicalSum(encoded)
 	if err != nil {
 		return nil, fmt.Errorf("the JSON of %T is ambiguous, so pass it as []byte: %w", input, err)
 	}
-	d := newDigest(kindJSON)
-	d.bytes(canonical)
-	return d.fingerprint(), nil
+	return sum, nil
 }
 
 // Bytes returns the fingerprint of raw bytes.
@@ -64,39 +62,52 @@ func Known(stored []byte) bool {
 	return len(stored) == 1+sha256.Size && stored[0] == format
 }
 
-// canonicalJSON overwrites value. Numbers keep their spelling, because RFC 8785 would round
-// 9007199254740993 to its neighbour.
-func canonicalJSON(value jsontext.Value) ([]byte, error) {
-	err := value.Canonicalize(jsontext.CanonicalizeRawInts(false), jsontext.CanonicalizeRawFloats(false))
-	return value, err
-}
-
 // A digest hashes each text after its length and each list after its count, so that no byte can
 // move from one part to the next.
-type digest struct{ hash hash.Hash }
+type digest struct {
+	hash   hash.Hash
+	buffer *bufio.Writer // before hash, which never fails
+}
 
-func newDigest(kind string) digest {
-	d := digest{sha256.New()}
+var digests = sync.Pool{New: func() any {
+	h := sha256.New()
+	return &digest{h, bufio.NewWriter(h)}
+}}
+
+func newDigest(kind string) *digest {
+	d := digests.Get().(*digest)
 	d.text(kind)
 	return d
 }
 
-func (d digest) count(n int) {
-	d.hash.Write(binary.BigEndian.AppendUint64(nil, uint64(n)))
+func (d *digest) raw(b []byte) { _, _ = d.buffer.Write(b) }
+
+func (d *digest) count(n int) {
+	d.raw(binary.BigEndian.AppendUint64(d.buffer.AvailableBuffer(), uint64(n)))
 }
 
-func (d digest) bytes(b []byte) {
+func (d *digest) bytes(b []byte) {
 	d.count(len(b))
-	d.hash.Write(b)
+	d.raw(b)
 }
 
-func (d digest) text(s string) { d.bytes([]byte(s)) }
+func (d *digest) text(s string) {
+	d.count(len(s))
+	_, _ = d.buffer.WriteString(s)
+}
 
-func (d digest) list(texts []string) {
+func (d *digest) list(texts []string) {
 	d.count(len(texts))
 	for _, s := range texts {
 		d.text(s)
 	}
 }
 
-func (d digest) fingerprint() []byte { return d.hash.Sum([]byte{format}) }
+// fingerprint is the last use of d.
+func (d *digest) fingerprint() []byte {
+	_ = d.buffer.Flush()
+	sum := d.hash.Sum(append(make([]byte, 0, 1+sha256.Size), format))
+	d.hash.Reset()
+	digests.Put(d)
+	return sum
+}

@@ -11,9 +11,11 @@ import (
 	"strings"
 )
 
-// maxJSONDepth bounds the time that a body can cost: sorting members copies each byte once for
-// every object around it.
+// maxJSONDepth is how deep in objects a body may be and still count by its meaning. It is frozen
+// like the rest.
 const maxJSONDepth = 100
+
+var emptyQuerySum, _ = formSum("")
 
 // Request returns the fingerprint of a request's method, path, query, content type, content
 // encoding and body. It changes neither r nor body, and does not read r.Body.
@@ -27,11 +29,7 @@ func Request(r *http.Request, body []byte) []byte {
 	d := newDigest(kindRequest)
 	d.text(cmp.Or(r.Method, http.MethodGet))
 	d.list(pathSegments(r))
-	if query, ok := formSum(r.URL.RawQuery); ok {
-		d.bytes(query)
-	} else {
-		d.bytes(Bytes([]byte(r.URL.RawQuery)))
-	}
+	d.bytes(querySum(r.URL.RawQuery))
 
 	encodings, types := r.Header.Values("Content-Encoding"), r.Header.Values("Content-Type")
 	d.list(encodings)
@@ -56,12 +54,24 @@ func Request(r *http.Request, body []byte) []byte {
 	d.text(kindMediaType)
 	d.text(mediaType)
 	d.count(len(params))
-	for _, name := range slices.Sorted(maps.Keys(params)) {
-		d.text(name)
-		d.text(params[name])
+	if len(params) > 0 { // sorting allocates even for none
+		for _, name := range slices.Sorted(maps.Keys(params)) {
+			d.text(name)
+			d.text(params[name])
+		}
 	}
 	d.bytes(content)
 	return d.fingerprint()
+}
+
+func querySum(query string) []byte {
+	if query == "" {
+		return emptyQuerySum
+	}
+	if sum, ok := formSum(query); ok {
+		return sum
+	}
+	return Bytes([]byte(query))
 }
 
 // pathSegments decodes each segment on its own, because routers tell /a%2Fb from /a/b.
@@ -84,6 +94,9 @@ func pathSegments(r *http.Request) []string {
 func parseContentType(values []string) (mediaType string, params map[string]string, ok bool) {
 	if len(values) != 1 {
 		return "", nil, false
+	}
+	if values[0] == "application/json" { // the usual one needs no parser
+		return values[0], nil, true
 	}
 	mediaType, params, err := mime.ParseMediaType(values[0])
 	if err != nil {
@@ -129,13 +142,8 @@ func jsonSum(body []byte) (sum []byte, ok bool) {
 	if tooDeep(body) {
 		return nil, false
 	}
-	canonical, err := canonicalJSON(bytes.Clone(body))
-	if err != nil {
-		return nil, false
-	}
-	d := newDigest(kindJSON)
-	d.bytes(canonical)
-	return d.fingerprint(), true
+	sum, err := canonicalSum(body)
+	return sum, err == nil
 }
 
 // tooDeep reports whether JSON nests more than maxJSONDepth objects.
