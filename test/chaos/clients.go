@@ -38,6 +38,9 @@ type clients struct {
 	orders   []*order
 	replies  []checker.Reply
 	inFlight [serverCount][]*order
+
+	faults       []checker.Fault
+	passedTrials []checker.Span
 }
 
 func newClients(opts options, addrs [serverCount]string, complain func(string)) *clients {
@@ -59,14 +62,19 @@ func (c *clients) start(ctx context.Context, fn func()) {
 	}
 }
 
+// newOrder writes down one more order, of one of the kinds.
+func (c *clients) newOrder(kinds ...kind) *order {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	o := newOrder(c.seed, len(c.orders)+1, kinds)
+	c.orders = append(c.orders, o)
+	return o
+}
+
 // place returns once a client has taken up one more order.
 func (c *clients) place(ctx context.Context) {
 	c.start(ctx, func() {
-		c.mu.Lock()
-		o := newOrder(c.seed, len(c.orders)+1)
-		c.orders = append(c.orders, o)
-		c.mu.Unlock()
-
+		o := c.newOrder(mix...)
 		if o.doubled {
 			c.running.Go(func() { c.send(ctx, o, (o.firstServer+1)%serverCount, o.cents, o.first) })
 		}

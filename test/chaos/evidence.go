@@ -3,13 +3,9 @@
 package main
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"maps"
+	"errors"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -26,6 +22,12 @@ func (w *world) history(ctx context.Context) (h checker.History, err error) {
 	w.pool.Reset() // it may hold connections from before a crash
 	if h.Unfinished, err = w.unfinished(ctx, h.Orders); err != nil {
 		return h, err
+	}
+	h.Lease, h.Faults, h.PassedTrials = lease, w.clients.faults, w.clients.passedTrials
+	for _, s := range w.servers {
+		if err := errors.Join(s.kill(), s.hear(&h)); err != nil {
+			return h, err
+		}
 	}
 	for _, charge := range w.bank.Log() {
 		h.Charges = append(h.Charges, checker.Charge{ID: charge.ID, Key: charge.Order, Cents: charge.Cents})
@@ -49,47 +51,4 @@ func (w *world) unfinished(ctx context.Context, orders map[string]checker.Order)
 			_ = w.operator.settle(ctx, key) // the next round tells
 		}
 	}
-}
-
-// summarize shows how much the faults disturbed.
-func (w *world) summarize(ctx context.Context, h checker.History, strikes []strike) error {
-	var stored, retried, resolved int
-	err := w.pool.QueryRow(ctx, "SELECT count(*), count(*) FILTER (WHERE attempts > 1), (SELECT count(*) FROM idem_audit) FROM idem_keys").
-		Scan(&stored, &retried, &resolved)
-	if err != nil {
-		return err
-	}
-	injected, replies := map[string]int{}, map[string]int{}
-	for _, s := range strikes {
-		injected[s.name]++
-	}
-	for _, reply := range h.Replies {
-		replies[describe(reply)]++
-	}
-	fmt.Printf("\nOrders:  %d, with %d charges and %d ledger rows\n", len(h.Orders), len(h.Charges), len(h.Rows))
-	fmt.Printf("Faults:  %s\n", tally(injected))
-	fmt.Printf("Replies: %s\n", tally(replies))
-	fmt.Printf("Keys:    %d run again, %d resolved, %d pruned\n\n", retried, resolved, len(h.Orders)-stored)
-	return nil
-}
-
-func describe(reply checker.Reply) string {
-	switch {
-	case reply.Status == 0:
-		return "none"
-	case reply.Replayed:
-		return "replayed"
-	case reply.Unsaved:
-		return "unsaved"
-	default:
-		return strconv.Itoa(reply.Status)
-	}
-}
-
-func tally[Name ~string](counts map[Name]int) string {
-	var parts []string
-	for _, name := range slices.Sorted(maps.Keys(counts)) {
-		parts = append(parts, fmt.Sprintf("%s: %d", name, counts[name]))
-	}
-	return cmp.Or(strings.Join(parts, ", "), "none")
 }

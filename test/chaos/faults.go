@@ -5,79 +5,11 @@ package main
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
-	"sync"
 	"syscall"
 	"time"
 
 	"github.com/pgidem/pgidem/internal/faultproxy"
 )
-
-// A fault breaks something, and returns once it has mended it.
-type fault struct {
-	name   string
-	reach  reach
-	inject func(strike, context.Context) error
-}
-
-// A reach is what a fault needs to itself. Faults with nothing in common overlap.
-type reach int
-
-const (
-	oneServer reach = iota
-	postgres
-	// A dropped connection cancels a commit's wait for the standby, and Postgres then shows that
-	// commit before it is replicated. So a failover overlaps nothing.
-	everything
-)
-
-var faults = []fault{
-	{"sigkill", oneServer, strike.kill},
-	{"sigstop", oneServer, strike.pause},
-	{"cut", oneServer, strike.cut},
-	{"partition", oneServer, strike.partition},
-	{"delay", oneServer, strike.delay},
-	{"lost-commit", oneServer, strike.loseCommit},
-	{"lost-commit-reply", oneServer, strike.loseCommitReply},
-	{"lost-response", oneServer, strike.loseResponse},
-	{"postgres-crash", postgres, func(s strike, ctx context.Context) error { return s.postgres.CrashAndRestart(ctx) }},
-	{"failover", everything, func(s strike, ctx context.Context) error { return s.postgres.Failover(ctx) }},
-}
-
-// A strike is one injection of a fault.
-type strike struct {
-	*world
-	fault
-	victim *server
-	dice   *rand.Rand
-}
-
-// plan deals the faults like cards, so that each kind comes once in every round.
-func (w *world) plan(opts options) []strike {
-	dice := rand.New(rand.NewPCG(opts.seed, 0))
-	var strikes []strike
-	for len(strikes) < opts.faults {
-		for _, i := range dice.Perm(len(opts.kinds)) {
-			strikes = append(strikes, strike{w, opts.kinds[i], w.servers[dice.IntN(serverCount)], rand.New(rand.NewPCG(opts.seed, dice.Uint64()))})
-		}
-	}
-	return strikes[:opts.faults]
-}
-
-func (s strike) locks() []*sync.Mutex {
-	switch s.reach {
-	case oneServer:
-		return []*sync.Mutex{&s.victim.fault}
-	case postgres:
-		return []*sync.Mutex{&s.postgresFault}
-	default:
-		locks := []*sync.Mutex{&s.postgresFault}
-		for _, server := range s.servers {
-			locks = append(locks, &server.fault)
-		}
-		return locks
-	}
-}
 
 func (s strike) toPrimary() *faultproxy.Proxy { return s.victim.back[s.postgres.PrimaryAddr()] }
 
@@ -134,6 +66,12 @@ func (s strike) delay(ctx context.Context) error {
 	return nil
 }
 
+// silence ends at once: the open connections never answer again, and new ones work.
+func (s strike) silence(context.Context) error {
+	s.toPrimary().Silence()
+	return nil
+}
+
 // What a server's writes to Postgres are known by.
 const (
 	aCommit = "commit\x00" // of StepTx, WithTx or DoTx
@@ -151,6 +89,24 @@ func (s strike) loseCommitReply(ctx context.Context) error {
 
 func (s strike) loseResponse(ctx context.Context) error {
 	return s.spring(ctx, s.victim.front.DropReplyTo, inSteps.path(), inOneTx.path(), withKey.path(), atMostOnce.path())
+}
+
+func (s strike) failAsPooler(ctx context.Context) error {
+	return s.spring(ctx, s.toPrimary().FatalReplyTo, aCommit, aCommit, aCommit, aSave, aSave, aKey, aKey)
+}
+
+// deliverLate cuts a connection, and delivers its last write after the resend or the takeover.
+func (s strike) deliverLate(ctx context.Context) error {
+	return s.spring(ctx, func(marker string) <-chan struct{} {
+		held, delay, due := s.toPrimary().HoldRequest(marker), between(s.dice, 0, lease*3/2), make(chan struct{})
+		go func() {
+			deliver := <-held
+			sleep(ctx, delay)
+			close(due)
+			deliver()
+		}()
+		return due
+	}, aCommit, aCommit, aSave, aSave, aKey, aKey, aKey, aKey)
 }
 
 // spring sets a trap for each marker, and places more orders while one has caught nothing.

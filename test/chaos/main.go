@@ -25,7 +25,7 @@ type options struct {
 	ops, faults, clients int
 	seed                 uint64
 	kinds                []fault
-	timeout              time.Duration
+	stopAfter, timeout   time.Duration
 }
 
 func main() {
@@ -59,13 +59,17 @@ func parseFlags() (options, error) {
 	flag.IntVar(&opts.faults, "faults", 20, "how many faults to inject")
 	flag.IntVar(&opts.clients, "clients", 64, "how many orders are under way at once")
 	flag.Uint64Var(&opts.seed, "seed", 1, "decides the orders and the faults")
+	flag.DurationVar(&opts.stopAfter, "stop-after", 0, "begin no order and no fault after this long, and check those so far")
 	flag.DurationVar(&opts.timeout, "timeout", 30*time.Minute, "fail if the run takes longer")
-	flag.Func("only", "inject only this `fault`: "+strings.Join(names, ", "), func(name string) error {
-		i := slices.Index(names, strings.ToLower(name))
-		if i < 0 {
-			return errors.New("use one of " + strings.Join(names, ", "))
+	flag.Func("only", "inject only these `faults`, with commas between them: "+strings.Join(names, ", "), func(list string) error {
+		opts.kinds = nil
+		for name := range strings.SplitSeq(list, ",") {
+			i := slices.Index(names, strings.ToLower(strings.TrimSpace(name)))
+			if i < 0 {
+				return errors.New("use one of " + strings.Join(names, ", "))
+			}
+			opts.kinds = append(opts.kinds, faults[i])
 		}
-		opts.kinds = faults[i : i+1]
 		return nil
 	})
 	flag.Parse()
@@ -74,6 +78,8 @@ func parseFlags() (options, error) {
 		return opts, fmt.Errorf("%q is not a flag: see -help", flag.Arg(0))
 	case opts.ops < 1 || opts.clients < 1 || opts.timeout <= 0:
 		return opts, errors.New("-ops, -clients and -timeout must be positive")
+	case opts.stopAfter < 0:
+		return opts, errors.New("-stop-after must not be negative")
 	case opts.faults < 0 || opts.faults > opts.ops:
 		return opts, errors.New("-faults must be between 0 and -ops")
 	default:

@@ -67,11 +67,11 @@ type order struct {
 }
 
 // newOrder depends on nothing but its arguments.
-func newOrder(seed uint64, number int) *order {
+func newOrder(seed uint64, number int, kinds []kind) *order {
 	dice := rand.New(rand.NewPCG(seed, uint64(number)))
 	percent := func(n int) bool { return dice.IntN(100) < n }
 	o := &order{
-		key: fmt.Sprint(keyPrefix, number), kind: mix[dice.IntN(len(mix))], cents: 1 + dice.IntN(100_00),
+		key: fmt.Sprint(keyPrefix, number), kind: kinds[dice.IntN(len(kinds))], cents: 1 + dice.IntN(100_00),
 		first:       quirks{Dawdle: between(dice, 0, 20*time.Millisecond), Fail: percent(5), Deaf: percent(50)},
 		firstServer: dice.IntN(serverCount), doubled: percent(10), probed: percent(10),
 		answered: make(chan struct{}),

@@ -23,7 +23,7 @@ func run(ctx context.Context, opts options) (err error) {
 
 	strikes := w.plan(opts)
 	fmt.Printf("Seed %d: %d orders and %d faults.\n", opts.seed, opts.ops, len(strikes))
-	if err := w.play(ctx, opts.ops, strikes); err != nil {
+	if strikes, err = w.play(ctx, opts, strikes); err != nil {
 		return err
 	}
 	history, err := w.history(ctx)
@@ -37,7 +37,8 @@ func run(ctx context.Context, opts options) (err error) {
 }
 
 // play places the orders among the strikes, and then asks for every result once more in peace.
-func (w *world) play(ctx context.Context, ops int, strikes []strike) error {
+// It returns the strikes that there was time for.
+func (w *world) play(ctx context.Context, opts options, strikes []strike) (struck []strike, err error) {
 	ctx, abort := context.WithCancelCause(ctx)
 	var operators, striking sync.WaitGroup
 	defer operators.Wait()
@@ -46,9 +47,10 @@ func (w *world) play(ctx context.Context, ops int, strikes []strike) error {
 		operators.Go(func() { w.operator.work(ctx) })
 	}
 
-	began, placed := time.Now(), 0
+	began, placed, ops := time.Now(), 0, opts.ops
+	goingOn := func() bool { return ctx.Err() == nil && (opts.stopAfter == 0 || time.Since(began) < opts.stopAfter) }
 	placeUpTo := func(count int) {
-		for ; placed < count && ctx.Err() == nil; placed++ {
+		for ; placed < count && goingOn(); placed++ {
 			w.clients.place(ctx)
 		}
 	}
@@ -59,12 +61,13 @@ func (w *world) play(ctx context.Context, ops int, strikes []strike) error {
 			lock.Lock()
 		}
 		placeUpTo(ops * (2*i + 1) / (2 * len(strikes)))
-		if ctx.Err() != nil {
+		if !goingOn() {
 			break
 		}
-		fmt.Printf("%6.1fs  order %-7d fault %-4d %s\n", time.Since(began).Seconds(), placed, i+1, s.name)
+		struck = append(struck, s)
+		fmt.Printf("%s  order %-7d fault %-4d %s\n", clock(), placed, i+1, s)
 		striking.Go(func() {
-			if err := s.inject(s, ctx); err != nil {
+			if err := s.carryOut(ctx); err != nil {
 				abort(fmt.Errorf("fault %d, %s: %w", i+1, s.name, err))
 			}
 			for _, lock := range locks {
@@ -77,10 +80,13 @@ func (w *world) play(ctx context.Context, ops int, strikes []strike) error {
 	striking.Wait()
 	w.clients.running.Wait()
 
-	fmt.Printf("%6.1fs  asking for every result again\n", time.Since(began).Seconds())
+	fmt.Printf("%s  asking for every result again\n", clock())
 	w.clients.askAgain(ctx)
-	return context.Cause(ctx)
+	return struck, context.Cause(ctx)
 }
+
+// clock tells the time as the checker's reports do.
+func clock() string { return time.Now().Format("15:04:05.000") }
 
 func judge(violations []checker.Violation) error {
 	const shown = 10 // of each rule
@@ -93,6 +99,6 @@ func judge(violations []checker.Violation) error {
 	if len(violations) > 0 {
 		return fmt.Errorf("%d violations: %s", len(violations), tally(counts))
 	}
-	fmt.Println("No double effect, no lost result, no two answers, nothing unexplained.")
+	fmt.Println("No double effect, no lost result, no two answers, nothing unexplained, no slow recovery, no lease lost needlessly.")
 	return nil
 }

@@ -39,7 +39,25 @@ const (
 
 // A shop is the application under test.
 type shop struct {
+	Number               int
 	DatabaseURL, BankURL string
+}
+
+// pgidemsName is the application_name of the connections that pgidem opens for itself.
+func (s shop) pgidemsName() string { return fmt.Sprint("pgidem-", s.Number) }
+
+func (s shop) connect() (*pgxpool.Pool, error) {
+	cfg, err := pgxpool.ParseConfig(s.DatabaseURL + "&pool_max_conns=16&application_name=" + s.pgidemsName())
+	if err != nil {
+		return nil, err
+	}
+	cfg.BeforeConnect = func(_ context.Context, conn *pgx.ConnConfig) error {
+		conn.RuntimeParams["application_name"] = "shop"
+		return nil
+	}
+	pool, err := pgxpool.NewWithConfig(context.Background(), cfg)
+	cfg.BeforeConnect = nil // the pool has taken it, and pgidem's copy of cfg goes without
+	return pool, err
 }
 
 func serve(settings string) error {
@@ -47,11 +65,14 @@ func serve(settings string) error {
 	if err := json.Unmarshal([]byte(settings), &s); err != nil {
 		return err
 	}
-	pool, err := pgxpool.New(context.Background(), s.DatabaseURL+"&pool_max_conns=16")
+	go s.pulse()
+	pool, err := s.connect()
 	if err != nil {
 		return err
 	}
-	client, err := idem.New(pool, idem.Config{Lease: lease, PruneEvery: lease / 2, Logger: slog.New(slog.DiscardHandler)})
+	client, err := idem.New(pool, idem.Config{
+		Lease: lease, PruneEvery: lease / 2, Logger: slog.New(slog.DiscardHandler), Hooks: idem.Hooks{OnEnd: s.onEnd},
+	})
 	if err != nil {
 		return err
 	}
@@ -101,13 +122,13 @@ type result = idem.Result[checker.Answer]
 type job struct {
 	bank.Payment
 	quirks
-	bankURL string
-	run     string
+	shop shop
+	run  string
 }
 
 func (s shop) handle(do func(context.Context, job) (result, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		j := job{bankURL: s.BankURL, run: rand.Text()}
+		j := job{shop: s, run: rand.Text()}
 		j.Order, j.Began = r.Header.Get("Idempotency-Key"), time.Now()
 		j.Cents, _ = strconv.Atoi(r.PostFormValue("cents"))
 		if err := json.Unmarshal([]byte(r.Header.Get(quirksHeader)), &j.quirks); err != nil {
@@ -139,6 +160,8 @@ func (j job) request() idem.Request { return idem.Request{Key: j.Order, Input: j
 
 // heed returns the context that the work goes by. Nothing but the fence stops work that is deaf.
 func (j job) heed(ctx context.Context) context.Context {
+	// The lease counts from the claim, which the middleware sends before the handler begins.
+	context.AfterFunc(ctx, func() { j.shop.noteIfLost(j.Order, j.Began.Add(-lease), context.Cause(ctx)) })
 	if j.Deaf {
 		return context.WithoutCancel(ctx)
 	}
@@ -176,7 +199,7 @@ const chargeStep = "charge"
 
 func (j job) charge(ctx context.Context, downstreamKey string) (checker.Answer, error) {
 	j.Key = downstreamKey
-	switch id, err := j.Send(ctx, j.bankURL); {
+	switch id, err := j.Send(ctx, j.shop.BankURL); {
 	case errors.Is(err, bank.ErrVoided):
 		return checker.Answer{}, idem.NotRun(err)
 	case err != nil:
@@ -191,6 +214,8 @@ func (j job) writePaid(ctx context.Context) error {
 }
 
 func (j job) write(ctx context.Context, tx pgx.Tx, entry string) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*lease) // pgidem bounds only its own waits
+	defer cancel()
 	_, err := tx.Exec(ctx, "INSERT INTO ledger VALUES ($1, $2, $3, $4)", j.Order, entry, j.run, j.Cents)
 	return err
 }

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -44,6 +45,7 @@ type server struct {
 	shop    shop
 	socket  *process.Socket
 	process *process.Process
+	output  bytes.Buffer // of its processes, one after another
 	front   *faultproxy.Proxy
 	back    map[string]*faultproxy.Proxy // by the address of a Postgres
 
@@ -63,7 +65,7 @@ func (w *world) start(ctx context.Context, opts options) (err error) {
 		return err
 	}
 	w.atEnd(w.pool.Close)
-	if _, err := w.pool.Exec(ctx, createLedger); err != nil {
+	if _, err := w.pool.Exec(ctx, createLedger+";"+createPulses); err != nil {
 		return err
 	}
 	w.bank = bank.Start()
@@ -112,7 +114,8 @@ func (w *world) addServer(index int) (s *server, err error) {
 		w.atEnd(s.back[addr].Close)
 		routes = append(routes, s.back[addr].Addr())
 	}
-	s.shop = shop{DatabaseURL: w.postgres.URL(routes...), BankURL: w.bank.URL}
+	// A server looks for the primary, and takes it also when it is read-only.
+	s.shop = shop{Number: index, DatabaseURL: w.postgres.URL(routes...) + "&target_session_attrs=primary", BankURL: w.bank.URL}
 	if s.socket, err = process.Listen(); err != nil {
 		return nil, err
 	}
@@ -136,7 +139,7 @@ func (s *server) start() error {
 	}
 	cmd := exec.Command(self)
 	cmd.Env = append(os.Environ(), serverVariable+"="+string(settings), "GORACE=halt_on_error=1")
-	cmd.Stderr = os.Stderr
+	cmd.Stdout, cmd.Stderr = &s.output, os.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // so that Ctrl-C does not look like a crash
 	s.process, err = s.socket.StartServer(cmd)
 	return err
@@ -148,7 +151,7 @@ func (s *server) kill() error {
 		return nil
 	}
 	if err := p.Stop(syscall.SIGKILL); err != nil {
-		return fmt.Errorf("server %d had ended by itself: %w", s.index+1, err)
+		return fmt.Errorf("server %d had ended by itself: %w", s.index, err)
 	}
 	return nil
 }

@@ -17,6 +17,12 @@ type History struct {
 	Charges    []Charge
 	Rows       []Row
 	Unfinished []string // keys that the database holds without a result at the end
+
+	Faults       []Fault
+	PassedTrials []Span // in which a server got several new orders, and each succeeded at once
+	Lease        time.Duration
+	LostLeases   []LostLease
+	Pulses       []Pulse
 }
 
 // An Order is what a client wanted to happen once.
@@ -69,15 +75,22 @@ const (
 	LostResult   Rule = "lost acknowledged result"
 	TwoAnswers   Rule = "two answers for one key"
 	Unexplained  Rule = "unexplained"
+	SlowRecovery Rule = "slow recovery"
+	NeedlessLoss Rule = "lease lost needlessly"
 )
 
-// A Violation is one broken rule.
+// A Violation is one broken rule. A slow recovery has no key.
 type Violation struct {
 	Rule        Rule
 	Key, Detail string
 }
 
-func (v Violation) String() string { return fmt.Sprintf("%s: key %s: %s", v.Rule, v.Key, v.Detail) }
+func (v Violation) String() string {
+	if v.Key == "" {
+		return fmt.Sprintf("%s: %s", v.Rule, v.Detail)
+	}
+	return fmt.Sprintf("%s: key %s: %s", v.Rule, v.Key, v.Detail)
+}
 
 // A file is the part of a History that concerns one key.
 type file struct {
@@ -89,7 +102,7 @@ type file struct {
 	violations []Violation
 }
 
-// Check returns the violations in h, ordered by key.
+// Check returns the violations in h: those of its orders by key, and then those of its outages.
 func Check(h History) []Violation {
 	files := map[string]*file{}
 	fileOf := func(key string) *file {
@@ -129,7 +142,7 @@ func Check(h History) []Violation {
 		}
 		violations = append(violations, f.violations...)
 	}
-	return violations
+	return slices.Concat(violations, h.checkRecoveries(), h.checkLeases())
 }
 
 func (f *file) report(rule Rule, format string, args ...any) {

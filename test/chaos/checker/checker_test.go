@@ -88,16 +88,21 @@ func TestCheck(t *testing.T) {
 			t.Parallel()
 			h := sound()
 			test.change(&h)
-			violations := Check(h)
-			var got []Rule
-			for _, v := range violations {
-				got = append(got, v.Rule)
-			}
-			slices.Sort(got)
-			if !slices.Equal(slices.Compact(got), test.want) {
-				t.Errorf("got %v, want %v", violations, test.want)
-			}
+			wantRules(t, h, test.want)
 		})
+	}
+}
+
+func wantRules(t *testing.T, h History, want []Rule) {
+	t.Helper()
+	violations := Check(h)
+	var got []Rule
+	for _, v := range violations {
+		got = append(got, v.Rule)
+	}
+	slices.Sort(got)
+	if !slices.Equal(slices.Compact(got), want) {
+		t.Errorf("got %v, want %v", violations, want)
 	}
 }
 

@@ -1,0 +1,68 @@
+//go:build unix
+
+package main
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/pgidem/pgidem/test/chaos/checker"
+)
+
+const trialEvery = lease / 4
+
+// A trial has two orders of each of these kinds, so that it uses several connections of each pool.
+var trialKinds = []kind{inSteps, inOneTx, withKey}
+
+// awaitRecovery makes trials of a server until one passes, or it is long past time.
+func (c *clients) awaitRecovery(ctx context.Context, fault checker.Fault) {
+	c.mu.Lock()
+	c.faults = append(c.faults, fault)
+	c.mu.Unlock()
+
+	for next := fault.Ended; ctx.Err() == nil && time.Since(fault.Ended) < 3*checker.RecoveryLimit; sleep(ctx, trialEvery/10) {
+		if c.hasPassed(fault.Server, fault.Ended) {
+			return
+		}
+		if time.Now().After(next) { // whether or not the last one has ended
+			next = time.Now().Add(trialEvery)
+			c.running.Go(func() { c.try(ctx, fault.Server) })
+		}
+	}
+}
+
+func (c *clients) hasPassed(server int, since time.Time) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.ContainsFunc(c.passedTrials, func(t checker.Span) bool { return t.Server == server && t.Began.After(since) })
+}
+
+// try sends a server several new orders at once. It passes if each succeeds at its first request.
+func (c *clients) try(ctx context.Context, server int) {
+	began, kinds := time.Now(), slices.Repeat(trialKinds, 2)
+	succeeded := make([]bool, len(kinds))
+	var requests sync.WaitGroup
+	for i, k := range kinds {
+		requests.Go(func() {
+			o := c.newOrder(k)
+			reply := c.send(ctx, o, server, o.cents, quirks{})
+			if succeeded[i] = reply.Status == http.StatusOK && !reply.Unsaved; succeeded[i] {
+				o.acknowledge()
+				return
+			}
+			c.running.Go(func() {
+				c.pursue(ctx, o, quirks{})
+				o.acknowledge()
+			})
+		})
+	}
+	requests.Wait()
+	if !slices.Contains(succeeded, false) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.passedTrials = append(c.passedTrials, checker.Span{Server: server, Began: began, Ended: time.Now()})
+	}
+}

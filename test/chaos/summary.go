@@ -1,0 +1,103 @@
+//go:build unix
+
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/pgidem/pgidem/test/chaos/checker"
+)
+
+// summarize shows how much the faults disturbed.
+func (w *world) summarize(ctx context.Context, h checker.History, strikes []strike) error {
+	var stored, retried, resolved int
+	err := w.pool.QueryRow(ctx, "SELECT count(*), count(*) FILTER (WHERE attempts > 1), (SELECT count(*) FROM idem_audit) FROM idem_keys").
+		Scan(&stored, &retried, &resolved)
+	if err != nil {
+		return err
+	}
+	injected, replies := map[string]int{}, map[string]int{}
+	for _, s := range strikes {
+		injected[s.name]++
+	}
+	for _, reply := range h.Replies {
+		replies[describe(reply)]++
+	}
+	fmt.Printf("\nOrders:  %d, with %d charges and %d ledger rows\n", len(h.Orders), len(h.Charges), len(h.Rows))
+	fmt.Printf("Faults:  %d; %s\n", len(strikes), tally(injected))
+	fmt.Printf("Replies: %s\n", tally(replies))
+	fmt.Printf("Keys:    %d run again, %d resolved, %d pruned\n", retried, resolved, len(h.Orders)-stored)
+	fmt.Printf("Leases:  %s\n\n", describeLeases(h))
+	return printRecoveries(h)
+}
+
+// describeLeases also says for how much of the run a lost lease had no excuse.
+func describeLeases(h checker.History) string {
+	keys := map[string]bool{}
+	for _, lost := range h.LostLeases {
+		keys[lost.Key] = true
+	}
+	if len(h.Pulses) < 2 {
+		return fmt.Sprintf("lost on %d keys; no server had a way to Postgres", len(keys))
+	}
+	var cutOff time.Duration
+	for _, outage := range checker.Outages(h) {
+		cutOff += outage.Ended.Sub(outage.Began)
+	}
+	byTime := func(a, b checker.Pulse) int { return a.At.Compare(b.At) }
+	whole := serverCount * slices.MaxFunc(h.Pulses, byTime).At.Sub(slices.MinFunc(h.Pulses, byTime).At)
+	return fmt.Sprintf("lost on %d keys; a server had a way to Postgres for %.0f%% of the time", len(keys), 100*(1-cutOff.Seconds()/whole.Seconds()))
+}
+
+// printRecoveries leaves out those that another fault got in the way of. The checker does not.
+func printRecoveries(h checker.History) error {
+	times, never := map[string][]time.Duration{}, map[string]int{}
+	for _, r := range checker.Recoveries(h) {
+		if !r.Happened {
+			never[r.Kind]++
+		} else if !r.Disturbed {
+			times[r.Kind] = append(times[r.Kind], r.Took)
+		}
+	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
+	fmt.Fprintln(table, "Time to recover\tmeasured\tmedian\tlongest\tnever")
+	for _, f := range faults {
+		if took := slices.Sorted(slices.Values(times[f.name])); len(took) > 0 {
+			fmt.Fprintf(table, "%s\t%d\t%.2f s\t%.2f s\t%d\n", f.name, len(took), took[len(took)/2].Seconds(), took[len(took)-1].Seconds(), never[f.name])
+		} else if never[f.name] > 0 {
+			fmt.Fprintf(table, "%s\t0\t\t\t%d\n", f.name, never[f.name])
+		}
+	}
+	fmt.Fprintln(table)
+	return table.Flush()
+}
+
+func describe(reply checker.Reply) string {
+	switch {
+	case reply.Status == 0:
+		return "none"
+	case reply.Replayed:
+		return "replayed"
+	case reply.Unsaved:
+		return "unsaved"
+	default:
+		return strconv.Itoa(reply.Status)
+	}
+}
+
+func tally[Name ~string](counts map[Name]int) string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		parts = append(parts, fmt.Sprintf("%s: %d", name, counts[name]))
+	}
+	return cmp.Or(strings.Join(parts, ", "), "none")
+}
