@@ -9,7 +9,6 @@ import (
 
 const checkAccess = `-- name: CheckAccess :one
 SELECT
-    current_setting('transaction_read_only')::boolean AS read_only,
     coalesce((
         SELECT string_agg(need.privilege || ' on ' || need.relation::text, ', ')
         FROM (
@@ -23,16 +22,32 @@ SELECT
     ), '')::text AS missing_privileges
 `
 
-type CheckAccessRow struct {
-	ReadOnly          bool
-	MissingPrivileges string
+// Fails if a table is missing. The privileges are those that an application needs.
+func (q *Queries) CheckAccess(ctx context.Context) (string, error) {
+	row := q.db.QueryRow(ctx, checkAccess)
+	var missing_privileges string
+	err := row.Scan(&missing_privileges)
+	return missing_privileges, err
 }
 
-// Fails if a table is missing. The privileges are those that an application needs.
-func (q *Queries) CheckAccess(ctx context.Context) (CheckAccessRow, error) {
-	row := q.db.QueryRow(ctx, checkAccess)
-	var i CheckAccessRow
-	err := row.Scan(&i.ReadOnly, &i.MissingPrivileges)
+const findKeyTable = `-- name: FindKeyTable :one
+SELECT
+    coalesce(min(c.relnamespace::regnamespace::text) FILTER (WHERE pg_table_is_visible(c.oid)), '')::text AS schema,
+    coalesce(bool_or(NOT pg_table_is_visible(c.oid)), false)::boolean AS others
+FROM pg_catalog.pg_class c
+WHERE c.relname = 'idem_keys' AND c.relkind IN ('r', 'p')
+`
+
+type FindKeyTableRow struct {
+	Schema string
+	Others bool
+}
+
+// The schema in which search_path finds the keys, if any, and whether another schema has such a table.
+func (q *Queries) FindKeyTable(ctx context.Context) (FindKeyTableRow, error) {
+	row := q.db.QueryRow(ctx, findKeyTable)
+	var i FindKeyTableRow
+	err := row.Scan(&i.Schema, &i.Others)
 	return i, err
 }
 
@@ -43,6 +58,17 @@ SELECT (current_setting('citus.version', true) IS NOT NULL)::boolean
 // The test that PinSettings makes.
 func (q *Queries) HasCitus(ctx context.Context) (bool, error) {
 	row := q.db.QueryRow(ctx, hasCitus)
+	var column_1 bool
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
+const isReadOnly = `-- name: IsReadOnly :one
+SELECT current_setting('transaction_read_only')::boolean
+`
+
+func (q *Queries) IsReadOnly(ctx context.Context) (bool, error) {
+	row := q.db.QueryRow(ctx, isReadOnly)
 	var column_1 bool
 	err := row.Scan(&column_1)
 	return column_1, err

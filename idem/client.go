@@ -32,10 +32,7 @@ func New(pool *pgxpool.Pool, cfg Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	e, err := engine.New(pool, engineCfg)
-	if err != nil {
-		return nil, err
-	}
+	e := engine.New(pool, engineCfg)
 	c := &Client{handle: e.Handle()}
 	if cfg.PruneEvery > 0 {
 		e.Every(cfg.PruneEvery, c.pruneInBackground)

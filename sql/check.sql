@@ -1,7 +1,6 @@
 -- name: CheckAccess :one
 -- Fails if a table is missing. The privileges are those that an application needs.
 SELECT
-    current_setting('transaction_read_only')::boolean AS read_only,
     coalesce((
         SELECT string_agg(need.privilege || ' on ' || need.relation::text, ', ')
         FROM (
@@ -17,3 +16,14 @@ SELECT
 -- name: HasCitus :one
 -- The test that PinSettings makes.
 SELECT (current_setting('citus.version', true) IS NOT NULL)::boolean;
+
+-- name: IsReadOnly :one
+SELECT current_setting('transaction_read_only')::boolean;
+
+-- name: FindKeyTable :one
+-- The schema in which search_path finds the keys, if any, and whether another schema has such a table.
+SELECT
+    coalesce(min(c.relnamespace::regnamespace::text) FILTER (WHERE pg_table_is_visible(c.oid)), '')::text AS schema,
+    coalesce(bool_or(NOT pg_table_is_visible(c.oid)), false)::boolean AS others
+FROM pg_catalog.pg_class c
+WHERE c.relname = 'idem_keys' AND c.relkind IN ('r', 'p');

@@ -27,7 +27,7 @@ func (a *Attempt) commit(tx *store.Tx, step string, bytes int, write func(contex
 	if err == nil {
 		return nil
 	}
-	if !tx.Own || !store.IsConnectionLoss(err) {
+	if !tx.Own || !store.MayHaveCommitted(err) {
 		return notCommitted(err)
 	}
 
@@ -55,7 +55,7 @@ func notCommitted(err error) error {
 		return fmt.Errorf("%w: %w", worktx.ErrEnded, err)
 	case store.HadFailed(err):
 		return worktx.ErrFailed
-	case store.IsConnectionLoss(err):
+	case store.IsConnectionLoss(err) && !errors.Is(err, store.ErrOtherTables):
 		return fmt.Errorf("%w: %w: %w", ErrNotCommitted, ErrUnavailable, err)
 	default:
 		return fmt.Errorf("%w: %w", ErrNotCommitted, err)

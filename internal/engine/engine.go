@@ -45,20 +45,17 @@ type Engine struct {
 }
 
 // New returns an Engine. It does not contact the database.
-func New(pool *pgxpool.Pool, cfg Config) (*Engine, error) {
+func New(pool *pgxpool.Pool, cfg Config) *Engine {
 	host, _ := os.Hostname() // the pid alone is still a clue
-	s, err := store.New(pool, store.Config{
+	s := store.New(pool, store.Config{
 		Schema:  cfg.Schema,
 		Owner:   storable(fmt.Sprintf("%s:%d", host, os.Getpid()), maxNameBytes),
 		Lease:   cfg.Lease,
 		OnBatch: cfg.Hooks.Batch,
 	})
-	if err != nil {
-		return nil, fmt.Errorf("pgidem: %w", err)
-	}
 	e := &Engine{cfg: cfg, store: s, closing: make(chan struct{}), idle: make(chan struct{})}
 	e.life, e.stop = context.WithCancel(context.Background())
-	return e, nil
+	return e
 }
 
 // Handle is embedded in idem.Client, so that the packages beside it can reach the Engine through

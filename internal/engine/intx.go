@@ -44,8 +44,8 @@ func (e *Engine) claimInTx(ctx context.Context, r *Request, c *store.Claim) (_ *
 
 	var tx *store.Tx
 	err = e.waitTurn(ctx, r.Wait, func() (err error) {
-		if tx, err = e.begin(ctx, r.begin); err != nil {
-			return err
+		if tx, err = r.begin(ctx); err != nil {
+			return unavailable(ctx, err)
 		}
 		err = callDatabase(ctx, func(ctx context.Context) (err error) {
 			g, err = e.claimOnce(ctx, tx, r, c)
@@ -66,22 +66,6 @@ func (e *Engine) claimInTx(ctx context.Context, r *Request, c *store.Claim) (_ *
 	a.tx = e.lend(tx)
 	a.keeper = &inTx{Attempt: a, maxRun: time.AfterFunc(e.cfg.MaxRun, func() { a.cancel(errMaxRun) })}
 	return a, g, nil
-}
-
-// begin waits for as long as the application's pool is busy, but not for a Postgres that is silent.
-func (e *Engine) begin(ctx context.Context, begin beginFunc) (*store.Tx, error) {
-	watched, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	defer time.AfterFunc(store.Timeout, func() {
-		if err := callDatabase(watched, e.store.Check); err != nil {
-			cancel(err)
-		}
-	}).Stop()
-	tx, err := begin(watched)
-	if err != nil && ctx.Err() == nil && watched.Err() != nil {
-		return nil, context.Cause(watched)
-	}
-	return tx, unavailable(ctx, err)
 }
 
 func (t *inTx) save(tx *store.Tx, end Ending) (unsaved bool, err error) {

@@ -24,7 +24,9 @@ type leased struct {
 func (e *Engine) claimLeased(ctx context.Context, r *Request, c *store.Claim) (_ *Attempt, g grant, err error) {
 	err = e.waitTurn(ctx, r.Wait, func() error {
 		return callDatabase(ctx, func(ctx context.Context) (err error) {
-			g, err = e.claimInTime(ctx, r, c)
+			if err = e.store.RequireSameTables(ctx); err == nil {
+				g, err = e.claimInTime(ctx, r, c)
+			}
 			return err
 		})
 	})

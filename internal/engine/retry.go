@@ -33,7 +33,7 @@ func unavailable(ctx context.Context, err error) error {
 	if err == nil {
 		return nil
 	}
-	for _, verdict := range []error{store.ErrBusy, ErrInProgress, ErrMismatch, ErrInDoubt, ErrNotReserved, ErrAlreadyDone, ErrUnreadable, errAttemptEnded} {
+	for _, verdict := range []error{store.ErrBusy, store.ErrOtherTables, ErrInProgress, ErrMismatch, ErrInDoubt, ErrNotReserved, ErrAlreadyDone, ErrUnreadable, errAttemptEnded} {
 		if errors.Is(err, verdict) {
 			return err
 		}

@@ -41,7 +41,7 @@ func (u unrecorded) finishStep(tx *store.Tx, _ string, _ []byte) error {
 	switch err := store.DespiteCancel(u.ctx, 0, tx.Commit); {
 	case err == nil:
 		return nil
-	case store.IsConnectionLoss(err):
+	case store.MayHaveCommitted(err):
 		return fmt.Errorf("%w: the commit was not answered, and without a key nothing tells whether it took effect: %w", ErrUnavailable, err)
 	default:
 		return notCommitted(err)

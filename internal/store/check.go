@@ -2,27 +2,40 @@ package store
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/pgidem/pgidem/db"
+	"github.com/pgidem/pgidem/internal/conns"
 )
 
 // Check reports why the Store could not claim, renew and save keys, if anything would stop it.
 func (s *Store) Check(ctx context.Context) error {
-	var access db.CheckAccessRow
-	err := s.commit(ctx, s.single, Timeout, func(ctx context.Context, conn db.DBTX) (err error) {
-		access, err = db.New(conn).CheckAccess(ctx)
+	var missingPrivileges string
+	err := s.commit(ctx, conns.Single, Timeout, requireWritable, func(ctx context.Context, conn db.DBTX) (err error) {
+		missingPrivileges, err = db.New(conn).CheckAccess(ctx)
 		return err
 	})
 	switch {
 	case err != nil:
 		return err
-	case access.ReadOnly:
-		return errors.New("the connection is read-only: connect to the primary")
-	case access.MissingPrivileges != "":
-		return fmt.Errorf("the database role lacks %s: grant that", access.MissingPrivileges)
+	case missingPrivileges != "":
+		return fmt.Errorf("the database role lacks %s: grant that", missingPrivileges)
 	}
 	_, err = s.Read(ctx, ID{}) // fails if the tables are not the ones that this version reads
+	return err
+}
+
+// inspectServer runs on each new connection.
+func (s *Store) inspectServer(ctx context.Context, conn *pgx.Conn) error {
+	return describe(s.pipeline(ctx, conn, requireWritable, s.detectCitus))
+}
+
+func requireWritable(ctx context.Context, conn db.DBTX) error {
+	readOnly, err := db.New(conn).IsReadOnly(ctx)
+	if readOnly {
+		return conns.ErrReadOnly
+	}
 	return err
 }

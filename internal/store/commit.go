@@ -2,13 +2,13 @@ package store
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/jackc/pgx/v5"
 
 	"github.com/pgidem/pgidem/db"
+	"github.com/pgidem/pgidem/internal/conns"
 )
 
 const (
@@ -16,8 +16,6 @@ const (
 	briefWait = 50 * time.Millisecond
 	// probeWait is that of a claim which may have met a long transaction, and can ask again.
 	probeWait = 5 * time.Millisecond
-	// maxSends covers a connection that died while idle, and then a reply that is lost.
-	maxSends = 3
 )
 
 var (
@@ -34,35 +32,18 @@ func pinSettings(lockTimeout time.Duration) statement {
 }
 
 // commit runs statements as one transaction in one round trip, on a connection of the Store's
-// own. If the connection is lost it sends them again: each recognises its own token.
-func (s *Store) commit(ctx context.Context, pool *pgxpool.Pool, lockTimeout time.Duration, statements ...statement) error {
-	statements = slices.Concat([]statement{begin, pinSettings(lockTimeout)}, statements, []statement{commit})
-	err := s.send(ctx, pool, statements)
-	for sends := 1; sends < maxSends && err != nil && IsConnectionLoss(err) && !neverConnected(err) && ctx.Err() == nil; sends++ {
-		pool.Reset() // its other connections have most likely gone too
-		again := s.send(ctx, pool, statements)
-		if neverConnected(again) {
-			break // err is the one that says that the statements may have taken effect
-		}
-		err = again
-	}
-	return describe(err)
+// own. If the connection is lost they are sent again: each recognises its own token.
+func (s *Store) commit(ctx context.Context, class conns.Class, lockTimeout time.Duration, statements ...statement) error {
+	return describe(s.own.Send(ctx, class, func(ctx context.Context, conn *pgx.Conn) error {
+		return s.transact(ctx, conn, lockTimeout, statements...)
+	}))
 }
 
-func (s *Store) send(ctx context.Context, pool *pgxpool.Pool, statements []statement) error {
-	conn, err := pool.Acquire(ctx)
-	if err != nil {
-		return fmt.Errorf("%w: %w", errNoConnection, err)
-	}
-	defer conn.Release()
-	err = s.pipeline(ctx, conn, statements...)
-	if err != nil && !IsConnectionLoss(err) {
-		_ = rollback(ctx, conn) // if this fails, Release closes the connection
-	}
-	return err
+func (s *Store) transact(ctx context.Context, conn *pgx.Conn, lockTimeout time.Duration, statements ...statement) error {
+	return s.pipeline(ctx, conn, slices.Concat([]statement{begin, pinSettings(lockTimeout)}, statements, []statement{commit})...)
 }
 
 // commitUnbatched commits statements outside any batch.
 func (s *Store) commitUnbatched(ctx context.Context, statements ...statement) error {
-	return s.commit(ctx, s.single, briefWait, statements...)
+	return s.commit(ctx, conns.Single, briefWait, statements...)
 }

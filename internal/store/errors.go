@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"github.com/jackc/pgerrcode"
+
+	"github.com/pgidem/pgidem/internal/conns"
 )
 
 var (
@@ -15,29 +17,18 @@ var (
 	// ErrNotHeld means that the token no longer holds the key.
 	ErrNotHeld = errors.New("the token no longer holds the key")
 
-	errNoConnection = errors.New("no connection")
-	errOverloaded   = fmt.Errorf("overloaded: %d claims are waiting for Postgres already", maxQueuedClaims)
+	errOverloaded = fmt.Errorf("overloaded: %d claims are waiting for Postgres already", maxQueuedClaims)
 )
 
-// sqlState returns the SQLSTATE that the server answered with, through any driver, or "".
-func sqlState(err error) string {
-	var answer interface{ SQLState() string }
-	if errors.As(err, &answer) {
-		return answer.SQLState()
-	}
-	return ""
-}
+// IsConnectionLoss reports an error that the connection is to blame for, and not the statement.
+func IsConnectionLoss(err error) bool { return conns.Classify(err) != conns.Refused }
 
-// IsConnectionLoss reports an error after which a statement may or may not have taken effect.
-func IsConnectionLoss(err error) bool {
-	state := sqlState(err)
-	return state == "" || pgerrcode.IsConnectionException(state) ||
-		state == pgerrcode.AdminShutdown || state == pgerrcode.CrashShutdown
-}
+// MayHaveCommitted reports an error after which a transaction may or may not have taken effect.
+func MayHaveCommitted(err error) bool { return conns.Classify(err) == conns.Lost }
 
 // IsSerializationFailure reports an error that asks for the whole transaction to be run again.
 func IsSerializationFailure(err error) bool {
-	state := sqlState(err)
+	state := conns.SQLState(err)
 	return state == pgerrcode.SerializationFailure || state == pgerrcode.DeadlockDetected
 }
 
@@ -46,7 +37,7 @@ func describe(err error) error {
 	if err == nil {
 		return nil
 	}
-	switch sqlState(err) {
+	switch conns.SQLState(err) {
 	case pgerrcode.LockNotAvailable:
 		return ErrBusy
 	case pgerrcode.UndefinedTable, pgerrcode.UndefinedColumn, pgerrcode.InvalidSchemaName:
@@ -54,11 +45,18 @@ func describe(err error) error {
 	case pgerrcode.InsufficientPrivilege:
 		return fmt.Errorf("the database role lacks a privilege, and `idemctl doctor` prints the grant: %w", err)
 	case pgerrcode.ReadOnlySQLTransaction:
-		return fmt.Errorf("the connection is read-only: connect to the primary: %w", err)
+		return fmt.Errorf("%w: %w", conns.ErrReadOnly, err)
+	case pgerrcode.InvalidSQLStatementName, pgerrcode.DuplicatePreparedStatement:
+		return fmt.Errorf("a pooler that cannot keep prepared statements needs default_query_exec_mode=exec in the URL: %w", err)
 	default:
 		return err
 	}
 }
 
 // neverConnected reports that nothing was sent.
-func neverConnected(err error) bool { return errors.Is(err, errNoConnection) }
+func neverConnected(err error) bool { return err != nil && conns.Classify(err) == conns.Unsent }
+
+// isRefusal reports an error that one statement of a batch may be to blame for.
+func isRefusal(err error) bool {
+	return err != nil && (errors.Is(err, ErrBusy) || !IsConnectionLoss(err))
+}

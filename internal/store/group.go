@@ -7,25 +7,23 @@ import (
 	"slices"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgxpool"
-
 	"github.com/pgidem/pgidem/internal/batch"
+	"github.com/pgidem/pgidem/internal/conns"
 )
 
-// A job is one caller's share of a batch: a claim, a save, a step or a renewal.
+// A job is one caller's share of a batch: a claim, a save or a step.
 // The batch owns it until done is closed.
 type job struct {
 	ctx context.Context // if it ends while the job is queued, the job is never sent
 
-	claim   *Claim
-	save    *Save
-	step    *Step
-	renewal *Hold
+	claim *Claim
+	save  *Save
+	step  *Step
 
 	done    chan struct{}
 	sentAt  time.Time
 	row     Row  // what a claim found
-	written bool // whether a save, step or renewal found its token
+	written bool // whether a save or a step found its token
 	err     error
 }
 
@@ -68,14 +66,14 @@ func (s *Store) submit(ctx context.Context, batcher *batch.Batcher[*job], j *job
 	case !errors.Is(j.err, errResendAlone):
 		return j.err
 	case j.claim != nil:
-		return s.commit(ctx, s.single, probeWait, s.singleKeyStatements(j)...)
+		return s.commit(ctx, conns.Single, probeWait, s.singleKeyStatements(j)...)
 	default:
 		return s.commitUnbatched(ctx, s.singleKeyStatements(j)...)
 	}
 }
 
 // flush commits a batch, and answers its jobs.
-func (s *Store) flush(pool *pgxpool.Pool, jobs []*job) {
+func (s *Store) flush(jobs []*job) {
 	start := time.Now()
 	var g group
 	for _, j := range jobs {
@@ -91,16 +89,16 @@ func (s *Store) flush(pool *pgxpool.Pool, jobs []*job) {
 		return
 	}
 
-	ctx, cancel := context.WithTimeout(s.life, TimeoutFor(g.bytes))
+	ctx, cancel := WithTimeout(s.life, g.bytes)
 	defer cancel()
-	err := s.commitGroup(ctx, pool, &g)
+	err := s.commitGroup(ctx, &g)
 	if s.cfg.OnBatch != nil {
 		s.cfg.OnBatch(Batch{
-			Claims: len(g.claims), Saves: len(g.saves), Steps: len(g.steps), Renewals: len(g.renewals),
+			Claims: len(g.claims), Saves: len(g.saves), Steps: len(g.steps),
 			Duration: time.Since(start), Err: err,
 		})
 	}
-	if len(g.all) > 1 && err != nil && (errors.Is(err, ErrBusy) || !IsConnectionLoss(err) && !neverConnected(err)) {
+	if len(g.all) > 1 && isRefusal(err) {
 		err = errResendAlone
 	}
 	for _, j := range g.all {
@@ -109,15 +107,10 @@ func (s *Store) flush(pool *pgxpool.Pool, jobs []*job) {
 	}
 }
 
-// TimeoutFor is Timeout, and a second more for each MiB that is to be written.
-func TimeoutFor(bytes int) time.Duration {
-	return Timeout + time.Duration(bytes>>20)*time.Second
-}
-
 // A group is a batch's jobs by kind.
 type group struct {
-	all, claims, saves, steps, renewals []*job
-	bytes                               int
+	all, claims, saves, steps []*job
+	bytes                     int
 }
 
 func (g *group) add(j *job) {
@@ -128,19 +121,16 @@ func (g *group) add(j *job) {
 		g.claims = append(g.claims, j)
 	case j.save != nil:
 		g.saves = append(g.saves, j)
-	case j.step != nil:
-		g.steps = append(g.steps, j)
 	default:
-		g.renewals = append(g.renewals, j)
+		g.steps = append(g.steps, j)
 	}
 }
 
-func (s *Store) commitGroup(ctx context.Context, pool *pgxpool.Pool, g *group) error {
-	return s.commit(ctx, pool, briefWait, slices.Concat(
+func (s *Store) commitGroup(ctx context.Context, g *group) error {
+	return s.commit(ctx, conns.Grouped, briefWait, slices.Concat(
 		s.statements(g.steps, nil),
 		s.statements(g.saves, saveKeys),
 		s.statements(g.claims, s.claimKeys),
-		s.statements(g.renewals, s.renewLeases),
 	)...)
 }
 
@@ -162,9 +152,7 @@ func (s *Store) singleKeyStatements(j *job) []statement {
 		return []statement{s.claimKey(j.claim), readKey(j.claim.ID, &j.row)}
 	case j.save != nil:
 		return []statement{saveKey(j.save, &j.written)}
-	case j.step != nil:
-		return []statement{recordStep(j.step, &j.written)}
 	default:
-		return []statement{s.renewLease(j.renewal, &j.written)}
+		return []statement{recordStep(j.step, &j.written)}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/pgidem/pgidem/db"
+	"github.com/pgidem/pgidem/internal/conns"
 )
 
 // ID is a row's primary key. Its scope begins with the namespace.
@@ -57,7 +58,7 @@ type Row struct {
 // Read returns a key's row, or the zero Row.
 func (s *Store) Read(ctx context.Context, id ID) (Row, error) {
 	var row Row
-	err := s.commit(ctx, s.single, Timeout, readKey(id, &row))
+	err := s.commit(ctx, conns.Single, Timeout, readKey(id, &row))
 	return row, err
 }
 

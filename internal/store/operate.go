@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -12,7 +13,16 @@ import (
 // and the Store's own connections are for live keys. They are sent once only, so that what they
 // report is what they did.
 func (s *Store) operate(ctx context.Context, statements ...statement) error {
-	return describe(s.send(ctx, s.shared, slices.Concat([]statement{begin}, statements, []statement{commit})))
+	conn, err := s.shared.Acquire(ctx)
+	if err != nil {
+		return fmt.Errorf("no connection: %w", err)
+	}
+	defer conn.Release()
+	err = s.pipeline(ctx, conn, slices.Concat([]statement{begin}, statements, []statement{commit})...)
+	if err != nil && !IsConnectionLoss(err) {
+		_ = rollback(ctx, conn) // if this fails, Release closes the connection
+	}
+	return describe(err)
 }
 
 // into is the statement that runs one of sqlc's queries, and keeps its answer.

@@ -1,27 +1,35 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/pgidem/pgidem/internal/conns"
 )
 
-// beginWithClaim returns a transaction whose BEGIN travels with its first statements, which saves
-// a round trip. The Store ends it and releases the connection itself.
-func (s *Store) beginWithClaim(ctx context.Context, pool *pgxpool.Pool) (*Tx, error) {
-	conn, err := pool.Acquire(ctx)
+// beginOnPool returns a transaction that the Store ends itself, and then releases its connection.
+// With a command it begins at once. With none, BEGIN travels with its first statements, which
+// saves a round trip.
+func (s *Store) beginOnPool(ctx context.Context, pool *pgxpool.Pool, command string) (*Tx, error) {
+	conn, err := s.own.Borrow(ctx, pool)
 	if err != nil {
 		return nil, err
 	}
-	handle, err := txHandle(ctx, conn.Conn())
+	handle, err := prepareTx(ctx, conn, command)
 	if err != nil {
 		conn.Release()
 		return nil, err
 	}
 
-	unsent, ended := []statement{control("BEGIN")}, false
+	var unsent []statement
+	if command == "" {
+		unsent = []statement{control("BEGIN")}
+	}
+	ended := false
 	end := func(ctx context.Context, command string) error {
 		if ended {
 			return pgx.ErrTxClosed
@@ -32,30 +40,40 @@ func (s *Store) beginWithClaim(ctx context.Context, pool *pgxpool.Pool) (*Tx, er
 		if err == nil && command == "commit" && tag.String() == "ROLLBACK" {
 			return pgx.ErrTxCommitRollback
 		}
-		return err
+		return conn.Observe(ctx, err)
 	}
 	return &Tx{
 		Pgx: handle, Own: true, store: s, idleLimit: s.cfg.Lease,
 		Commit:   func(ctx context.Context) error { return end(ctx, "commit") },
 		Rollback: func(ctx context.Context) error { return end(ctx, "rollback") },
 		send: func(ctx context.Context, statements ...statement) error {
+			if ended {
+				return pgx.ErrTxClosed
+			}
 			statements, unsent = slices.Concat(unsent, statements), nil
-			return describe(s.pipeline(ctx, handle, statements...))
+			return describe(conn.Observe(ctx, s.pipeline(ctx, handle, statements...)))
 		},
 	}, nil
 }
 
-// txHandle returns a pgx.Tx for whichever transaction conn is in. pgx makes one only in a round
-// trip, so each connection keeps one, begun with an empty query and never ended.
-func txHandle(ctx context.Context, conn *pgx.Conn) (pgx.Tx, error) {
+// prepareTx runs command, if there is one, and returns a pgx.Tx for whichever transaction conn is
+// in. pgx makes one only in a round trip, so each connection keeps its first, and never ends it.
+func prepareTx(ctx context.Context, conn conns.Borrowed, command string) (pgx.Tx, error) {
 	const name = "pgidem.tx"
-	kept := conn.PgConn().CustomData()
-	if handle, ok := kept[name].(pgx.Tx); ok {
+	kept := conn.Conn.Conn().PgConn().CustomData()
+	handle, _ := kept[name].(pgx.Tx)
+	if handle != nil && command == "" {
 		return handle, nil
 	}
-	handle, err := conn.BeginTx(ctx, pgx.TxOptions{BeginQuery: ";"})
+	ctx, cancel := WithTimeout(ctx, 0)
+	defer cancel()
+	if handle != nil {
+		_, err := conn.Exec(ctx, command)
+		return handle, conn.Observe(ctx, err)
+	}
+	handle, err := conn.Conn.Conn().BeginTx(ctx, pgx.TxOptions{BeginQuery: cmp.Or(command, ";")})
 	if err == nil {
 		kept[name] = handle
 	}
-	return handle, err
+	return handle, conn.Observe(ctx, err)
 }

@@ -23,7 +23,8 @@ func (s *Store) Save(ctx context.Context, save *Save) error {
 		return err
 	}
 	// An earlier send, whose reply was lost, may have written it.
-	found, err := s.readProgress(ctx, save.Hold, "")
+	var found db.ReadProgressRow
+	err := s.commitUnbatched(ctx, readProgress(save.Hold, "", &found))
 	switch {
 	case err != nil:
 		return err

@@ -10,6 +10,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/pgidem/pgidem/internal/conns"
 )
 
 // A SQLTarget is a *sql.DB, a *sql.Conn or a *sql.Tx.
@@ -26,11 +28,21 @@ func (s *Store) BeginSQL(ctx context.Context, target SQLTarget, idleLimit time.D
 	if callers, ok := target.(*sql.Tx); ok {
 		return s.wrapSQL(callers).Savepoint(ctx)
 	}
+	exhausted := func() bool {
+		pool, ok := target.(*sql.DB)
+		return ok && pool.Stats().MaxOpenConnections > 0 && pool.Stats().InUse >= pool.Stats().MaxOpenConnections
+	}
+	return conns.Await(ctx, s.own, exhausted, func(ctx context.Context) (*Tx, error) {
+		return s.beginSQL(ctx, target.(sqlBeginner), idleLimit)
+	})
+}
+
+func (s *Store) beginSQL(ctx context.Context, target sqlBeginner, idleLimit time.Duration) (*Tx, error) {
 	// database/sql rolls back when BeginTx's context ends, and saving outlives the caller's.
 	// So that one counts only while a connection is awaited.
 	txCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	detach := context.AfterFunc(ctx, cancel)
-	tx, err := target.(sqlBeginner).BeginTx(txCtx, nil)
+	tx, err := target.BeginTx(txCtx, nil)
 	detach()
 	if err != nil {
 		cancel()

@@ -68,20 +68,19 @@ func parseProgress(found db.ResumeKeyRow) (Progress, error) {
 	return progress, nil
 }
 
-// readProgress returns the zero row unless the key still has the hold's token.
-func (s *Store) readProgress(ctx context.Context, h Hold, step string, before ...statement) (db.ReadProgressRow, error) {
-	var found db.ReadProgressRow
-	err := s.commitUnbatched(ctx, append(before, func(ctx context.Context, conn db.DBTX) (err error) {
-		found, err = db.New(conn).ReadProgress(ctx, db.ReadProgressParams{Token: h.Token, Key: h.Key, Scope: h.Scope, Step: step})
+// readProgress finds the zero row unless the key still has the hold's token.
+func readProgress(h Hold, step string, found *db.ReadProgressRow) statement {
+	return func(ctx context.Context, conn db.DBTX) (err error) {
+		*found, err = db.New(conn).ReadProgress(ctx, db.ReadProgressParams{Token: h.Token, Key: h.Key, Scope: h.Scope, Step: step})
 		return optional(err)
-	})...)
-	return found, err
+	}
 }
 
 // Committed reports whether a transaction whose commit went unanswered saved the holder's result
 // or, if step is not empty, that step's. It returns ErrBusy while that transaction is still open.
 func (s *Store) Committed(ctx context.Context, h Hold, step string) (bool, error) {
-	found, err := s.readProgress(ctx, h, step, lockKey(h.ID))
+	var found db.ReadProgressRow
+	err := s.readAsCaller(ctx, lockKey(h.ID), readProgress(h, step, &found))
 	if step != "" {
 		return found.StepFinished, err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/pgidem/pgidem/db"
+	"github.com/pgidem/pgidem/internal/conns"
 )
 
 // A Beginner is a pool, a connection or a transaction.
@@ -40,11 +41,7 @@ type Tx struct {
 // Begin starts a transaction on the application's pool.
 func (s *Store) Begin(ctx context.Context) (*Tx, error) {
 	// SET takes no snapshot, so the work may still choose an isolation level.
-	tx, err := s.shared.BeginTx(ctx, pgx.TxOptions{BeginQuery: "BEGIN; SET LOCAL idle_in_transaction_session_timeout = " + setting(s.cfg.Lease)})
-	if err != nil {
-		return nil, err
-	}
-	return s.wrap(tx), nil
+	return s.beginOnPool(ctx, s.shared, "BEGIN; SET LOCAL idle_in_transaction_session_timeout = "+setting(s.cfg.Lease))
 }
 
 // BeginOn starts a transaction on target, or a savepoint if target is a transaction.
@@ -53,9 +50,10 @@ func (s *Store) BeginOn(ctx context.Context, target Beginner) (*Tx, error) {
 	case pgx.Tx:
 		return s.wrap(target).Savepoint(ctx)
 	case *pgxpool.Pool:
-		return s.beginWithClaim(ctx, target)
+		return s.beginOnPool(ctx, target, "")
 	}
-	tx, err := target.Begin(ctx)
+	_, isConn := target.(*pgx.Conn) // anything else may have a pool behind it
+	tx, err := conns.Await(ctx, s.own, func() bool { return !isConn }, target.Begin)
 	if err != nil {
 		return nil, err
 	}
@@ -90,6 +88,8 @@ func (t *Tx) Savepoint(ctx context.Context) (*Tx, error) {
 		}
 		return err
 	}
+	ctx, cancel := WithTimeout(ctx, 0)
+	defer cancel()
 	return nested, t.exec(ctx, "SAVEPOINT pgidem")
 }
 
@@ -112,11 +112,11 @@ func (t *Tx) exec(ctx context.Context, commands string) (err error) {
 
 // WasEnded reports the error of a statement whose transaction somebody else has ended.
 func WasEnded(err error) bool {
-	return errors.Is(err, sql.ErrTxDone) || errors.Is(err, pgx.ErrTxClosed) || sqlState(err) == pgerrcode.NoActiveSQLTransaction
+	return errors.Is(err, sql.ErrTxDone) || errors.Is(err, pgx.ErrTxClosed) || conns.SQLState(err) == pgerrcode.NoActiveSQLTransaction
 }
 
 // HadFailed reports the error of a statement in a transaction that an earlier statement has failed.
-func HadFailed(err error) bool { return sqlState(err) == pgerrcode.InFailedSQLTransaction }
+func HadFailed(err error) bool { return conns.SQLState(err) == pgerrcode.InFailedSQLTransaction }
 
 // pinned surrounds statements with the SDK's settings, and leaves the user's as they were.
 func pinned(lockTimeout time.Duration, statements ...statement) []statement {
@@ -147,5 +147,5 @@ func (t *Tx) fenced(ctx context.Context, id ID, write statement, written *bool) 
 	if err := t.send(ctx, pinned(Timeout, lockKey(id), write)...); err != nil || *written {
 		return err
 	}
-	return ErrNotHeld
+	return t.whyNotHeld(ctx)
 }

@@ -7,13 +7,13 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
-)
 
-var errNoAnswer = fmt.Errorf("no answer within %v", Timeout)
+	"github.com/pgidem/pgidem/internal/conns"
+)
 
 // WithTimeout returns a context for one exchange that carries so many bytes.
 func WithTimeout(ctx context.Context, bytes int) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, TimeoutFor(bytes), errNoAnswer)
+	return context.WithTimeoutCause(ctx, conns.TimeoutFor(bytes), conns.ErrNoAnswer)
 }
 
 // Pauses returns the rests between tries, which grow up to longest.

@@ -1,0 +1,113 @@
+package conns
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/jackc/pgx/v5"
+)
+
+var (
+	errRejected = errors.New("the pool's PrepareConn or BeforeAcquire rejected the connection")
+	errPanicked = errors.New("a hook of the pool panicked")
+)
+
+// noValues is a context that notes whether it was asked for a value.
+type noValues struct {
+	context.Context
+	asked atomic.Bool
+}
+
+func (c *noValues) Value(any) any {
+	c.asked.Store(true)
+	return nil
+}
+
+// runHook runs a hook of the application's pool, and reports whether it asked for a value of its
+// context. It gets none, since the connection serves many callers at once.
+func runHook(ctx context.Context, hook func(context.Context) error) (asked bool, err error) {
+	empty := &noValues{Context: context.Background()}
+	hookCtx, cancel := context.WithCancel(empty)
+	defer cancel()
+	defer context.AfterFunc(ctx, cancel)()
+	err = recovering(func() error { return hook(hookCtx) })
+	return empty.asked.Load(), err
+}
+
+func recovering(hook func() error) (err error) {
+	defer func() {
+		if panicked := recover(); panicked != nil {
+			err = fmt.Errorf("%w: %v", errPanicked, panicked)
+		}
+	}()
+	return hook()
+}
+
+// runConnectHook passes over a hook that panics for lack of a value. Its errors count: whatever
+// fetches a password looks through its context too.
+func runConnectHook(ctx context.Context, hook func(context.Context) error) error {
+	asked, err := runHook(ctx, hook)
+	if asked && errors.Is(err, errPanicked) {
+		return nil
+	}
+	return err
+}
+
+// Prepares reports whether the application's pool has a hook that precedes each use of a connection.
+func (p *Pool) Prepares() bool {
+	return p.cfg.PrepareConn != nil || p.cfg.BeforeAcquire != nil //nolint:staticcheck // programs still set it
+}
+
+// PreparesByCaller reports whether that hook has asked for a value. If so, it may set up the
+// application's connections otherwise than the Pool's, and otherwise for each caller.
+func (p *Pool) PreparesByCaller() bool { return p.preparesByCaller.Load() }
+
+// PrepareFor runs that hook with the caller's own context, as the application's pool would.
+func (p *Pool) PrepareFor(caller context.Context, c *pgx.Conn) error {
+	return recovering(func() (err error) {
+		var good bool
+		if p.cfg.PrepareConn != nil {
+			good, err = p.cfg.PrepareConn(caller, c)
+		} else {
+			good = p.cfg.BeforeAcquire(caller, c) //nolint:staticcheck // programs still set it
+		}
+		if !good && err == nil {
+			return errRejected
+		}
+		return err
+	})
+}
+
+// prepare runs that hook for nobody in particular. One that asks for a value and then fails is
+// meant for the application's own queries, and is passed over.
+func (p *Pool) prepare(ctx context.Context, c *conn) error {
+	if !p.Prepares() {
+		return nil
+	}
+	asked, err := runHook(ctx, func(ctx context.Context) error { return p.PrepareFor(ctx, c.Conn) })
+	if !asked {
+		return err
+	}
+	p.preparesByCaller.Store(true)
+	if !c.usable() || p.cfg.ConnConfig.Tracer != nil && SQLState(err) != "" { // a tracer asks with every query
+		return err
+	}
+	return nil
+}
+
+// finishUse releases a connection that is good, after the hook that follows each use.
+func (p *Pool) finishUse(c *conn) {
+	if p.cfg.AfterRelease == nil {
+		p.release(c)
+		return
+	}
+	go func() {
+		if p.cfg.AfterRelease(c.Conn) {
+			p.release(c)
+		} else {
+			p.discard(c)
+		}
+	}()
+}

@@ -1,0 +1,292 @@
+package conns
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/sync/singleflight"
+)
+
+var errClosed = errors.New("the client's connections are closed")
+
+// A Pool opens connections as they are needed. It is no pgxpool.Pool, because that makes a caller
+// wait for one particular connection to open or to answer its ping, and serves nobody first.
+type Pool struct {
+	cfg     *pgxpool.Config
+	inspect func(context.Context, *pgx.Conn) error
+	turns   [len(shares)]chan struct{} // a semaphore for each class
+
+	preparesByCaller atomic.Bool
+	pings            singleflight.Group
+
+	life   context.Context // ends on Close
+	stop   context.CancelFunc
+	places sync.WaitGroup // counts as taken does
+
+	mu       sync.Mutex // guards the fields below
+	closed   bool
+	taken    int       // places, by connections in any state and by those being opened
+	working  int       // connections that classes other than Renewal hold
+	doubted  int       // connections that are being pinged
+	idle     []*conn   // the latest last
+	waiters  []*waiter // renewals first, then by arrival; the shares keep them few
+	answered time.Time // when any connection last did
+	// No connection is opened within a moment of either, nor of doubtedAt unless the pings are over.
+	failedAt, doubtedAt time.Time
+	wake                *time.Timer
+}
+
+type waiter struct {
+	class   Class
+	since   time.Time
+	ready   chan *conn // gets nil if no connection is to be had
+	opening bool       // one is being opened for it
+	err     error      // why one could not be
+}
+
+// New returns a Pool that connects as cfg says. It opens nothing yet. Each new connection must
+// pass inspect.
+func New(cfg *pgxpool.Config, inspect func(context.Context, *pgx.Conn) error) *Pool {
+	p := &Pool{cfg: cfg, inspect: inspect}
+	for class, share := range shares {
+		p.turns[class] = make(chan struct{}, share)
+	}
+	p.life, p.stop = context.WithCancel(context.Background())
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.wake = time.AfterFunc(cfg.HealthCheckPeriod, p.tend)
+	return p
+}
+
+// Close aborts what is in flight, and waits for no answer from Postgres.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	idle := p.idle
+	p.closed, p.idle = true, nil
+	p.wake.Stop()
+	p.dispatch()
+	p.mu.Unlock()
+	for _, c := range idle {
+		p.discard(c)
+	}
+	p.stop()
+	p.places.Wait()
+}
+
+// acquire returns a connection for one who has the class's turn.
+func (p *Pool) acquire(ctx context.Context, class Class) (*conn, error) {
+	p.mu.Lock()
+	if len(p.waiters) == 0 {
+		if c := p.takeIdle(class); c != nil {
+			p.mu.Unlock()
+			return c, nil
+		}
+	}
+	w := &waiter{class: class, since: time.Now(), ready: make(chan *conn, 1)}
+	if class == Renewal {
+		p.waiters = slices.Insert(p.waiters, 0, w)
+	} else {
+		p.waiters = append(p.waiters, w)
+	}
+	p.dispatch()
+	p.mu.Unlock()
+
+	select {
+	case c := <-w.ready:
+		if c == nil {
+			return nil, w.err
+		}
+		return c, nil
+	case <-ctx.Done():
+	}
+
+	p.mu.Lock()
+	p.waiters = slices.DeleteFunc(p.waiters, func(other *waiter) bool { return other == w })
+	p.mu.Unlock()
+	if len(w.ready) > 0 {
+		if c := <-w.ready; c != nil {
+			p.release(c)
+		}
+	}
+	if w.err != nil {
+		return nil, fmt.Errorf("%w: %w", context.Cause(ctx), w.err)
+	}
+	return nil, context.Cause(ctx)
+}
+
+// takeIdle returns a connection that has answered lately, or nil. The caller holds mu.
+func (p *Pool) takeIdle(class Class) *conn {
+	last := len(p.idle) - 1
+	if last < 0 || class != Renewal && p.working >= maxConns-keptForRenewals {
+		return nil
+	}
+	c := p.idle[last]
+	if time.Since(c.answered) > quietSpell {
+		p.doubtIdle()
+		return nil
+	}
+	p.idle = p.idle[:last]
+	if c.working = class != Renewal; c.working {
+		p.working++
+	}
+	return c
+}
+
+// dispatch serves the waiters that it can, and opens connections for the rest. The caller holds mu.
+func (p *Pool) dispatch() {
+	p.waiters = slices.DeleteFunc(p.waiters, func(w *waiter) bool {
+		c := p.takeIdle(w.class)
+		switch {
+		case p.closed:
+			w.err = errClosed
+		case c == nil && (w.err == nil || p.taken > 0):
+			p.openFor(w)
+			return false
+		}
+		w.ready <- c
+		return true
+	})
+}
+
+// openFor starts to open a connection, if w needs that and there is room. The caller holds mu.
+func (p *Pool) openFor(w *waiter) {
+	if w.opening || p.taken >= maxConns || w.class != Renewal && p.taken >= maxConns-keptForRenewals {
+		return
+	}
+	pause := moment - time.Since(p.failedAt)
+	if p.doubted > 0 {
+		pause = max(pause, moment-time.Since(p.doubtedAt))
+	}
+	if pause > 0 {
+		p.wake.Reset(pause)
+		return
+	}
+	w.opening = true
+	p.taken++
+	p.places.Add(1)
+	go func() {
+		began := time.Now()
+		c, err := p.open()
+
+		p.mu.Lock()
+		w.opening = false
+		if err != nil {
+			p.failedAt = time.Now()
+			for _, other := range p.waiters {
+				if !other.since.After(began) { // for those who came later the news may be old
+					other.err = err
+				}
+			}
+		}
+		p.mu.Unlock()
+		if err != nil {
+			p.vacate(nil)
+		} else {
+			p.release(c)
+		}
+	}()
+}
+
+// release makes a connection available again.
+func (p *Pool) release(c *conn) {
+	p.mu.Lock()
+	if p.closed || c.isOld(p.cfg) {
+		p.mu.Unlock()
+		p.discard(c)
+		return
+	}
+	defer p.mu.Unlock()
+	p.endUse(c)
+	if c.answered.After(p.answered) {
+		p.answered = c.answered
+	}
+	p.idle = append(p.idle, c)
+	p.dispatch()
+	if p.taken == maxConns { // a renewal must find room even if all that are open go silent
+		p.retire(func(idle *conn) bool { return idle == c })
+	}
+}
+
+func (p *Pool) discard(c *conn) {
+	p.close(c)
+	p.vacate(c)
+}
+
+// vacate frees the place of a connection that is closed or, if c is nil, never opened.
+func (p *Pool) vacate(c *conn) {
+	defer p.places.Done()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if c != nil {
+		p.endUse(c)
+	}
+	p.taken--
+	p.dispatch()
+}
+
+// endUse takes c out of the counts. The caller holds mu.
+func (p *Pool) endUse(c *conn) {
+	if c.working {
+		p.working--
+	}
+	if c.doubted {
+		p.doubted--
+	}
+	c.working, c.doubted = false, false
+}
+
+// doubt has the idle connections prove themselves, since what one has met the others may have too.
+func (p *Pool) doubt() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.doubtIdle()
+}
+
+// doubtIdle is doubt for a caller who holds mu.
+func (p *Pool) doubtIdle() {
+	for _, c := range p.idle {
+		c.doubted, p.doubtedAt = true, time.Now()
+		p.doubted++
+		go func() {
+			ctx, cancel := context.WithTimeout(p.life, pingTimeout)
+			defer cancel()
+			if err := c.Ping(ctx); err != nil {
+				p.discard(c)
+				return
+			}
+			c.answered = time.Now()
+			p.release(c)
+		}()
+	}
+	p.idle = nil
+}
+
+// retire closes the idle connections for which unwanted is true. The caller holds mu.
+func (p *Pool) retire(unwanted func(*conn) bool) {
+	p.idle = slices.DeleteFunc(p.idle, func(c *conn) bool {
+		if !unwanted(c) {
+			return false
+		}
+		go p.discard(c)
+		return true
+	})
+}
+
+// tend runs when a pause is over, and otherwise once in each of the configuration's periods.
+func (p *Pool) tend() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return
+	}
+	p.wake.Reset(p.cfg.HealthCheckPeriod)
+	p.retire(func(c *conn) bool { return c.isOld(p.cfg) })
+	p.dispatch()
+}

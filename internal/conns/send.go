@@ -1,0 +1,134 @@
+package conns
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+// maxSends covers a connection that died while idle, and then a reply that is lost.
+const maxSends = 3
+
+// Send runs a transaction on one of the Pool's connections. If the connection proves no good it
+// runs it again on another, so the transaction must recognise its own earlier effect.
+func (p *Pool) Send(ctx context.Context, class Class, transaction func(context.Context, *pgx.Conn) error) error {
+	select {
+	case p.turns[class] <- struct{}{}:
+		defer func() { <-p.turns[class] }()
+	case <-ctx.Done():
+		return fmt.Errorf("%w: %w", errNoConnection, context.Cause(ctx))
+	}
+	var lost error
+	for sends := 1; ; sends++ {
+		err := p.sendOnce(ctx, class, transaction)
+		if err == nil {
+			return nil
+		}
+		fault := Classify(err)
+		switch fault {
+		case Refused:
+			return err
+		case Lost:
+			lost = err
+		}
+		if fault == Unsent || sends == maxSends || ctx.Err() != nil {
+			if lost != nil {
+				return lost // which says that the transaction may have committed
+			}
+			return err
+		}
+	}
+}
+
+func (p *Pool) sendOnce(ctx context.Context, class Class, transaction func(context.Context, *pgx.Conn) error) error {
+	c, err := p.acquirePrepared(ctx, class)
+	if err != nil {
+		return fmt.Errorf("%w: %w", errNoConnection, err)
+	}
+	fault := Refused
+	if err = transaction(ctx, c.Conn); err != nil {
+		fault = Classify(err)
+		if fault == Refused && c.PgConn().TxStatus() != 'I' {
+			_, _ = c.Exec(ctx, "ROLLBACK") // if this fails the connection is not usable
+		}
+	}
+	switch {
+	case fault == Misdirected: // the others lead to the same place, and would answer a ping
+		p.mu.Lock()
+		p.retire(func(*conn) bool { return true })
+		p.mu.Unlock()
+		p.discard(c)
+	case c.usable() && (fault == Refused || pgconn.SafeToRetry(err)): // the second is a caller who left in time
+		c.used = time.Now()
+		if fault == Refused {
+			c.answered = c.used
+		}
+		p.finishUse(c)
+	default:
+		p.doubt()
+		p.discard(c)
+	}
+	return err
+}
+
+func (c *conn) usable() bool {
+	return !c.IsClosed() && !c.PgConn().IsBusy() && c.PgConn().TxStatus() == 'I'
+}
+
+func (p *Pool) acquirePrepared(ctx context.Context, class Class) (*conn, error) {
+	for tries := 1; ; tries++ {
+		c, err := p.acquire(ctx, class)
+		if err != nil {
+			return nil, err
+		}
+		if err = p.prepare(ctx, c); err == nil {
+			return c, nil
+		}
+		dead := c.IsClosed()
+		if dead {
+			p.doubt()
+		}
+		p.discard(c)
+		if tries > maxConns || ctx.Err() != nil || !dead && !errors.Is(err, errRejected) {
+			return nil, err
+		}
+	}
+}
+
+// Hedge is Send for a renewal, which cannot wait out a dead connection. If there is no answer
+// within patience it runs the transaction on a second connection too, and the first success counts.
+func Hedge[T any](ctx context.Context, p *Pool, patience time.Duration, transaction func(context.Context, *pgx.Conn) (T, error)) (T, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	type outcome struct {
+		answer T
+		err    error
+	}
+	outcomes := make(chan outcome, 2)
+	send := func() {
+		var o outcome
+		o.err = p.Send(ctx, Renewal, func(ctx context.Context, c *pgx.Conn) (err error) {
+			o.answer, err = transaction(ctx, c)
+			return err
+		})
+		outcomes <- o
+	}
+
+	go send()
+	select {
+	case o := <-outcomes:
+		return o.answer, o.err
+	case <-time.After(patience):
+	}
+	p.doubt()
+	go send()
+	o := <-outcomes
+	if o.err != nil && Classify(o.err) != Refused {
+		o = <-outcomes
+	}
+	return o.answer, o.err
+}

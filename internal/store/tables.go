@@ -1,0 +1,113 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgidem/pgidem/db"
+	"github.com/pgidem/pgidem/internal/conns"
+)
+
+// Without Config.Schema, search_path decides which tables hold the keys. An application that sets
+// it for each tenant would keep a key in one table for Do and in another for DoTx, and run it twice.
+
+// ErrOtherTables reports that a caller's transactions and the Store would not see each other's keys.
+var ErrOtherTables = errors.New("pgidem: search_path leads this call's transactions to other tables than pgidem's own connections")
+
+func errOtherTables(theirs, own string) error {
+	return fmt.Errorf("%w (those in schema %q, not %q): set Config.Schema, with a client for each schema", ErrOtherTables, theirs, own)
+}
+
+// A keyTable is what the Store's own connections found, and when.
+type keyTable struct {
+	db.FindKeyTableRow
+	at time.Time
+}
+
+func findKeyTable(found *db.FindKeyTableRow) statement {
+	return func(ctx context.Context, conn db.DBTX) (err error) {
+		*found, err = db.New(conn).FindKeyTable(ctx)
+		return err
+	}
+}
+
+func (s *Store) findOwnTable(ctx context.Context) (*keyTable, error) {
+	own := &keyTable{at: time.Now()}
+	if err := s.commitUnbatched(ctx, findKeyTable(&own.FindKeyTableRow)); err != nil {
+		return nil, err
+	}
+	s.ownTable.Store(own)
+	return own, nil
+}
+
+// hookMaySetTables reports whether the pool's hook may give each caller a search_path that counts.
+func (s *Store) hookMaySetTables() bool { return s.cfg.Schema == "" && s.own.Prepares() }
+
+// RequireSameTables returns ErrOtherTables if the pool's hook leads this caller to other tables.
+// It costs a call something only if that hook reads its context, and there are other tables.
+func (s *Store) RequireSameTables(ctx context.Context) (err error) {
+	if !s.hookMaySetTables() {
+		return nil
+	}
+	own := s.ownTable.Load()
+	// Tenants come and go. One caller looks again, and the others make do meanwhile.
+	if own == nil || s.own.PreparesByCaller() && time.Since(own.at) > time.Second &&
+		s.ownTable.CompareAndSwap(own, &keyTable{own.FindKeyTableRow, time.Now()}) {
+		if own, err = s.findOwnTable(ctx); err != nil {
+			return err
+		}
+	}
+	if !own.Others || !s.own.PreparesByCaller() {
+		return nil
+	}
+	var theirs db.FindKeyTableRow
+	switch err := s.readAsCaller(ctx, findKeyTable(&theirs)); {
+	case errors.Is(err, errHookFailed): // so this caller has no transactions
+		return nil
+	case err != nil || theirs.Schema == "" || theirs.Schema == own.Schema:
+		return err
+	default:
+		return errOtherTables(theirs.Schema, own.Schema)
+	}
+}
+
+var errHookFailed = errors.New("the pool's PrepareConn or BeforeAcquire failed")
+
+// readAsCaller reads the tables that the caller's transactions use. It needs none of the
+// application's connections: it runs the pool's hook on its own, and rolls the hook's settings back.
+func (s *Store) readAsCaller(ctx context.Context, statements ...statement) error {
+	if !s.hookMaySetTables() {
+		return s.commitUnbatched(ctx, statements...)
+	}
+	var hookErr error
+	err := s.own.Send(ctx, conns.Single, func(ctx context.Context, conn *pgx.Conn) error {
+		if err := begin(ctx, conn); err != nil {
+			return err
+		}
+		if hookErr = s.own.PrepareFor(ctx, conn); hookErr != nil {
+			return rollback(ctx, conn)
+		}
+		return s.pipeline(ctx, conn, slices.Concat([]statement{pinSettings(briefWait)}, statements, []statement{rollback})...)
+	})
+	if err == nil && hookErr != nil {
+		return fmt.Errorf("%w: %w", errHookFailed, hookErr)
+	}
+	return describe(err)
+}
+
+// whyNotHeld tells a holder that was replaced from one whose work has turned search_path elsewhere.
+func (t *Tx) whyNotHeld(ctx context.Context) error {
+	var theirs db.FindKeyTableRow
+	if t.store.cfg.Schema != "" || t.send(ctx, findKeyTable(&theirs)) != nil || !theirs.Others {
+		return ErrNotHeld
+	}
+	if own, err := t.store.findOwnTable(ctx); err == nil && own.Schema != theirs.Schema {
+		return errOtherTables(theirs.Schema, own.Schema)
+	}
+	return ErrNotHeld
+}
