@@ -64,17 +64,22 @@ var (
 	github = sender{"GitHub", idemhook.GitHub, "X-Hub-Signature-256", false, func(secret, id, _, body string) (string, map[string]string) {
 		return fmt.Sprintf("sha256=%x", mac(secret, body)), map[string]string{"X-GitHub-Delivery": id, "X-GitHub-Event": "paid"}
 	}}
-	shopify = sender{"Shopify", idemhook.Shopify, "X-Shopify-Hmac-SHA256", false, func(secret, id, _, body string) (string, map[string]string) {
-		return base64.StdEncoding.EncodeToString(mac(secret, body)), map[string]string{"X-Shopify-Webhook-Id": id, "X-Shopify-Topic": "paid"}
-	}}
-	slack = sender{"Slack", idemhook.Slack, "X-Slack-Signature", true, func(secret, _, timestamp, body string) (string, map[string]string) {
+	shopify       = sender{"Shopify", idemhook.Shopify, "X-Shopify-Hmac-SHA256", false, signShopify("X-Shopify")}
+	shopifyEvents = sender{"ShopifyEvents", idemhook.Shopify, "shopify-hmac-sha256", false, signShopify("shopify")}
+	slack         = sender{"Slack", idemhook.Slack, "X-Slack-Signature", true, func(secret, _, timestamp, body string) (string, map[string]string) {
 		return fmt.Sprintf("v0=%x", mac(secret, "v0:"+timestamp+":"+body)), map[string]string{"X-Slack-Request-Timestamp": timestamp}
 	}}
 	standard = sender{"StandardWebhooks", idemhook.StandardWebhooks, "webhook-signature", true, signStandard("webhook")}
 	svix     = sender{"Svix", idemhook.StandardWebhooks, "svix-signature", true, signStandard("svix")}
 
-	senders = []sender{stripe, github, shopify, slack, standard, svix}
+	senders = []sender{stripe, github, shopify, shopifyEvents, slack, standard, svix}
 )
+
+func signShopify(family string) func(secret, id, timestamp, body string) (string, map[string]string) {
+	return func(secret, id, _, body string) (string, map[string]string) {
+		return base64.StdEncoding.EncodeToString(mac(secret, body)), map[string]string{family + "-Webhook-Id": id, family + "-Topic": "paid"}
+	}
+}
 
 func (s sender) request(d delivery) *http.Request {
 	if d.id == "" && !d.noID {

@@ -56,6 +56,9 @@ func Stripe(secrets ...string) (Verifier, error) {
 // X-GitHub-Delivery header and its type is X-GitHub-Event, "ping" included. Its body is the JSON
 // payload, also where the webhook is set to send forms.
 //
+// GitHub gives an event the same ID on every hook that it reaches, so two hooks need two values of
+// [Config.Name]: under one, the second delivery counts as a duplicate.
+//
 // GitHub signs neither those headers nor a time, so whoever captures a delivery can send it again
 // as a new event.
 func GitHub(secrets ...string) (Verifier, error) {
@@ -86,7 +89,8 @@ func GitHub(secrets ...string) (Verifier, error) {
 }
 
 // Shopify verifies Shopify's webhooks with the app's client secret. The event's ID is the
-// X-Shopify-Webhook-Id header and its type is X-Shopify-Topic.
+// X-Shopify-Webhook-Id header and its type is X-Shopify-Topic. Deliveries of Shopify's Events have
+// the same headers without "X-", and name the action in Shopify-Action.
 //
 // Shopify signs neither its headers nor a time, so whoever captures a delivery can send it again
 // as a new event, or as another shop's.
@@ -96,11 +100,15 @@ func Shopify(secrets ...string) (Verifier, error) {
 		return nil, err
 	}
 	return func(r *http.Request, body []byte) (Event, error) {
-		const header, idHeader = "X-Shopify-Hmac-Sha256", "X-Shopify-Webhook-Id"
+		family := "X-Shopify-"
+		if r.Header.Get("X-Shopify-Hmac-Sha256") == "" && r.Header.Get("Shopify-Hmac-Sha256") != "" {
+			family = "Shopify-"
+		}
+		header, idHeader := family+"Hmac-Sha256", family+"Webhook-Id"
 		if err := keys.check(header, fields(r, header, ""), decodeBase64, "", body); err != nil {
 			return Event{}, err
 		}
-		return newEvent("the "+idHeader+" header", r.Header.Get(idHeader), r.Header.Get("X-Shopify-Topic"), body)
+		return newEvent("the "+idHeader+" header", r.Header.Get(idHeader), r.Header.Get(family+"Topic"), body)
 	}, nil
 }
 
