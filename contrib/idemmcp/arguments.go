@@ -4,39 +4,11 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"reflect"
 	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 	strictjson "github.com/segmentio/encoding/json"
 )
-
-// inferSchemas follows the rules of mcp.AddTool.
-func inferSchemas[In, Out any](t *mcp.Tool) (err error) {
-	if t.InputSchema == nil {
-		if reflect.TypeFor[In]() == reflect.TypeFor[any]() {
-			t.InputSchema = &jsonschema.Schema{Type: "object"}
-		} else if t.InputSchema, err = schemaFor[In](); err != nil {
-			return fmt.Errorf("inferring its input schema: %w", err)
-		}
-	}
-	if t.OutputSchema == nil && reflect.TypeFor[Out]() != reflect.TypeFor[any]() {
-		if t.OutputSchema, err = schemaFor[Out](); err != nil {
-			return fmt.Errorf("inferring its output schema: %w", err)
-		}
-	}
-	return nil
-}
-
-func schemaFor[T any]() (*jsonschema.Schema, error) {
-	t := reflect.TypeFor[T]()
-	if t.Kind() == reflect.Pointer {
-		t = t.Elem()
-	}
-	return jsonschema.ForType(t, nil)
-}
 
 // A decoder does to arguments what mcp.AddTool does, except round their numbers to float64.
 type decoder[In any] struct {

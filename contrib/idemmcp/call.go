@@ -58,7 +58,7 @@ func (t *Tool[In, Out]) handle(ctx context.Context, req *mcp.CallToolRequest) (*
 	if errors.Is(err, idemagent.ErrNotConfirmed) && result.Attempt == 0 {
 		return c.askUnlessRevoked(ctx, named.ID), nil
 	}
-	return reply(result, err, idemagent.Explain), nil
+	return c.reply(result, err, idemagent.Explain), nil
 }
 
 // badIntent is a protocol error, because it is the host's mistake and no model can mend it.
@@ -124,9 +124,9 @@ func (c call[In, Out]) answered(ctx context.Context) *mcp.CallToolResult {
 	case answer != nil && answer.Action == "accept":
 		result, err := c.confirmAndCall(ctx, q.intentID, c.in, q.askedAt)
 		if q.intentID != c.named.ID {
-			return reply(result, err, explainUnnamed)
+			return c.reply(result, err, explainUnnamed)
 		}
-		return reply(result, err, idemagent.Explain)
+		return c.reply(result, err, idemagent.Explain)
 	case answer != nil && answer.Action == "decline":
 		return declined(c.Revoke(ctx, c.intent(q.intentID)))
 	default:
@@ -143,7 +143,7 @@ func (c call[In, Out]) confirmedByHost(ctx context.Context) (*mcp.CallToolResult
 		return nil, badIntent(fmt.Errorf("its arguments: %w", err))
 	}
 	result, err := c.confirmAndCall(ctx, c.named.ID, confirmed, c.named.ConfirmedAt)
-	return reply(result, err, idemagent.Explain), nil
+	return c.reply(result, err, idemagent.Explain), nil
 }
 
 // confirmAndCall records a confirmation only while it is fresh. A stale one can still fetch its

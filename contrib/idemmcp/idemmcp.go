@@ -73,6 +73,7 @@ type Tool[In, Out any] struct {
 	cfg       Config[In]
 	intents   *idemagent.Tool[In, Out]
 	arguments *decoder[In]
+	output    output
 	states    sealer
 	freshFor  time.Duration // how far from now a confirmation's time may be
 }
@@ -86,6 +87,9 @@ type requestKey struct{}
 // fn runs as in [idemagent.NewTool], and is not cancelled when the client gives up. The model gets
 // its result as structured content and as text. Of an error it gets only an explanation, while
 // server middleware finds the error itself in [mcp.CallToolResult.GetError].
+//
+// Before protocol 2026-07-28 structured content must be an object. A client of such a version gets
+// any other result as text alone, and is not shown its schema.
 func AddTool[In, Out any](s *mcp.Server, c *idem.Client, t *mcp.Tool, cfg Config[In],
 	fn func(context.Context, *mcp.CallToolRequest, In) (Out, error),
 ) (*Tool[In, Out], error) {
@@ -99,6 +103,9 @@ func AddTool[In, Out any](s *mcp.Server, c *idem.Client, t *mcp.Tool, cfg Config
 	})
 	if err != nil {
 		return nil, fmt.Errorf("idemmcp: tool %q: %w", t.Name, err)
+	}
+	if tool.output.listed && !tool.output.object {
+		s.AddReceivingMiddleware(hideOutputSchema(&listed))
 	}
 	s.AddTool(&listed, tool.handle)
 	return tool, nil
@@ -133,6 +140,9 @@ func newTool[In, Out any](c *idem.Client, listed *mcp.Tool, cfg Config[In], fn f
 	}
 	if t.arguments, err = newDecoder[In](listed.InputSchema); err != nil {
 		return nil, fmt.Errorf("its input schema: %w", err)
+	}
+	if t.output, err = newOutput(listed.OutputSchema); err != nil {
+		return nil, fmt.Errorf("its output schema: %w", err)
 	}
 	return t, nil
 }

@@ -1,10 +1,7 @@
 package idemmcp
 
 import (
-	"encoding/json"
 	"errors"
-	"fmt"
-	"reflect"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -20,6 +17,7 @@ const (
 	adviceUnanswered   = "This call did not run: the user did not answer the question. Do not call again unless the user asks you to."
 	adviceBadState     = "This call did not run: the confirmation that came with it is not valid for it. " +
 		"If an earlier call failed or timed out, find out whether it took effect before you call again."
+	adviceOffSchema    = "The action was carried out, but its result does not fit the tool's output schema. Do not call again. The result: %s"
 	adviceDoNotRestart = "This call has no result, and the action may or may not have taken effect. " +
 		"A new call would ask the user again and count as a second action, so find out whether this one took effect before you make one."
 )
@@ -55,34 +53,15 @@ func failure(err error, advice string) *mcp.CallToolResult {
 	return result
 }
 
-func reply[Out any](ran idem.Result[Out], err error, explain func(error) string) *mcp.CallToolResult {
+func (c call[In, Out]) reply(ran idem.Result[Out], err error, explain func(error) string) *mcp.CallToolResult {
 	var result *mcp.CallToolResult
 	if err != nil {
 		result = failure(err, explain(err))
 	} else {
-		result = success(ran.Value)
+		result = c.output.result(&ran.Value, c.req.ProtocolVersion())
 	}
 	if ran.Replayed {
 		result.Meta = mcp.Meta{MetaReplayed: true}
-	}
-	return result
-}
-
-func success[Out any](out Out) *mcp.CallToolResult {
-	// The inferred schema has no room for null.
-	switch v := reflect.ValueOf(&out).Elem(); {
-	case v.Kind() == reflect.Pointer && v.IsNil():
-		v.Set(reflect.New(v.Type().Elem()))
-	case v.Kind() == reflect.Map && v.IsNil():
-		v.Set(reflect.MakeMap(v.Type()))
-	}
-	encoded, err := json.Marshal(&out)
-	if err != nil {
-		return failure(fmt.Errorf("%w: %w", idem.ErrUnreadable, err), idemagent.Explain(idem.ErrUnreadable))
-	}
-	result := &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: string(encoded)}}}
-	if string(encoded) != "null" {
-		result.StructuredContent = json.RawMessage(encoded)
 	}
 	return result
 }

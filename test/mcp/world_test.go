@@ -93,8 +93,7 @@ func (w *world) start(cfg config) *instance {
 	tokenIsUser := func(_ context.Context, token string, _ *http.Request) (*auth.TokenInfo, error) {
 		return &auth.TokenInfo{UserID: token, Expiration: time.Now().Add(time.Hour)}, nil
 	}
-	handler := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: true})
-	listening := httptest.NewServer(auth.RequireBearerToken(tokenIsUser, nil)(handler))
+	listening := httptest.NewServer(auth.RequireBearerToken(tokenIsUser, nil)(serveBothVersions(server)))
 	w.Cleanup(listening.Close)
 	proxy, url := faultproxy.ForURL(w, listening.URL)
 	return &instance{url: url, proxy: proxy, charge: charge}
