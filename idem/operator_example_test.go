@@ -3,21 +3,20 @@ package idem_test
 import (
 	"context"
 	"encoding/base64"
+	"fmt"
 	"log"
 	"os"
 	"strings"
 
-	"github.com/jackc/pgx/v5/pgxpool"
-
 	"github.com/pgidem/pgidem/idem"
+	"github.com/pgidem/pgidem/internal/testdb"
 )
 
 // The application reads its encryption keys from the variable that idemctl reads.
 func ExampleConfig_encryption() {
-	pool, err := pgxpool.New(context.Background(), os.Getenv("DATABASE_URL"))
-	if err != nil {
-		log.Fatal(err)
-	}
+	pool := testdb.Pool(testdb.Example)
+	os.Setenv("IDEM_ENCRYPTION_KEYS", "8J3pYb0c1mQx7T2vKq9sWz4nHf6dLr5uAe0gCi1oXyM=")
+	defer os.Unsetenv("IDEM_ENCRYPTION_KEYS")
 
 	var cfg idem.Config
 	for text := range strings.SplitSeq(os.Getenv("IDEM_ENCRYPTION_KEYS"), ",") {
@@ -31,5 +30,16 @@ func ExampleConfig_encryption() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer client.Close(context.Background())
+	ctx := context.Background()
+	defer client.Close(ctx)
+
+	result, err := idem.Do(ctx, client, idem.Request{Key: "signup-7"}, func(context.Context) (string, error) {
+		return "ann@example.com", nil
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	readable := testdb.Value[bool](testdb.Example, pool, "SELECT position('ann@example.com' IN result) > 0 FROM idem_keys")
+	fmt.Println(result.Value, "is readable in the table:", readable)
+	// Output: ann@example.com is readable in the table: false
 }

@@ -8,14 +8,18 @@ import (
 
 	"github.com/pgidem/pgidem/idem"
 	"github.com/pgidem/pgidem/idem/idemagent"
+	"github.com/pgidem/pgidem/internal/testclient"
 )
 
 func Example() {
 	var (
 		ctx       = context.Background()
-		client    *idem.Client // from idem.New
+		client, _ = testclient.ForExample() // yours comes from idem.New
 		accountID = "acct_42"
-		charge    = func(_ context.Context, key string, _ int64) (string, error) { return "receipt for " + key, nil }
+		charge    = func(_ context.Context, _ string, cents int64) (string, error) {
+			fmt.Println("charging", cents)
+			return "ch_1", nil
+		}
 	)
 
 	type Upgrade struct {
@@ -47,4 +51,9 @@ func Example() {
 		return result.Value, false
 	}
 	fmt.Println(onToolCall(Upgrade{Cents: 2000, Note: "as asked"}))
+	fmt.Println(onToolCall(Upgrade{Cents: 2000, Note: "once more, to be sure"}))
+	// Output:
+	// charging 2000
+	// ch_1 false
+	// ch_1 false
 }

@@ -6,24 +6,30 @@ import (
 	"fmt"
 	"log"
 
+	"github.com/jackc/pgx/v5/stdlib"
+
 	"github.com/pgidem/pgidem/idem"
 	"github.com/pgidem/pgidem/idem/idemsql"
-)
-
-var (
-	client *idem.Client // from idem.New
-	db     *sql.DB      // on the same database
+	"github.com/pgidem/pgidem/internal/testclient"
 )
 
 func ExampleDoTx() {
+	client, pool := testclient.ForExample("CREATE TABLE orders (id bigserial, sku text)") // yours comes from idem.New
+	db := stdlib.OpenDBFromPool(pool)
+	defer db.Close()
 	ctx, request := context.Background(), idem.Request{Scope: "order/acct_42", Key: "order-7", Input: "mug"}
 
-	result, err := idemsql.DoTx(ctx, client, db, request, func(ctx context.Context, tx *sql.Tx) (id int64, err error) {
-		err = tx.QueryRowContext(ctx, "INSERT INTO orders (sku) VALUES ($1) RETURNING id", "mug").Scan(&id)
-		return id, err
-	})
-	if err != nil {
-		log.Fatal(err)
+	for range 2 {
+		result, err := idemsql.DoTx(ctx, client, db, request, func(ctx context.Context, tx *sql.Tx) (id int64, err error) {
+			err = tx.QueryRowContext(ctx, "INSERT INTO orders (sku) VALUES ($1) RETURNING id", "mug").Scan(&id)
+			return id, err
+		})
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Println(result.Value, result.Replayed)
 	}
-	fmt.Println(result.Value, result.Replayed)
+	// Output:
+	// 1 false
+	// 1 true
 }

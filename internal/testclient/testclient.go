@@ -5,16 +5,16 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"testing"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/pgidem/pgidem/idem"
+	"github.com/pgidem/pgidem/internal/testdb"
 )
 
 // New returns a client that logs nothing unless cfg says so, and is closed when the test ends.
-func New(t testing.TB, pool *pgxpool.Pool, cfg idem.Config) *idem.Client {
+func New(t testdb.TB, pool *pgxpool.Pool, cfg idem.Config) *idem.Client {
 	t.Helper()
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 	client, err := idem.New(pool, cfg)
@@ -27,4 +27,14 @@ func New(t testing.TB, pool *pgxpool.Pool, cfg idem.Config) *idem.Client {
 		_ = client.Close(ctx) // tests of faults leave work unfinished on purpose
 	})
 	return client
+}
+
+// ForExample returns a client and its pool for an Example function, on a new database in which
+// the statements have run.
+func ForExample(statements ...string) (*idem.Client, *pgxpool.Pool) {
+	pool := testdb.Pool(testdb.Example)
+	for _, statement := range statements {
+		testdb.Exec(testdb.Example, pool, statement)
+	}
+	return New(testdb.Example, pool, idem.Config{}), pool
 }

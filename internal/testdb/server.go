@@ -15,6 +15,7 @@ import (
 	embeddedpostgres "github.com/fergusstrange/embedded-postgres/v2"
 	"github.com/testcontainers/testcontainers-go"
 	"github.com/testcontainers/testcontainers-go/modules/postgres"
+	"go.uber.org/goleak"
 )
 
 const (
@@ -24,6 +25,9 @@ const (
 	maxConnections = "500"
 	nobody         = 65534 // Postgres refuses to run as root
 )
+
+// reaperConnection is testcontainers' way to have a container removed when this process dies.
+var reaperConnection = goleak.IgnoreAnyFunction("github.com/testcontainers/testcontainers-go.(*Reaper).connect.func1")
 
 // Start returns the URL of a Postgres server, and a function that stops it: the server that
 // IDEM_TEST_DATABASE_URL names; else a container, if Docker answers; else a child process.

@@ -8,16 +8,28 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"go.uber.org/goleak"
 
 	"github.com/pgidem/pgidem/internal/dburl"
+	"github.com/pgidem/pgidem/internal/leaks"
 	"github.com/pgidem/pgidem/migrations"
 )
+
+// TB is what this package needs of a [testing.TB]. An Example function passes [Example].
+type TB interface {
+	Cleanup(func())
+	Context() context.Context
+	Fatal(args ...any)
+	Fatalf(format string, args ...any)
+	Helper()
+}
 
 // A cluster is the server that one test binary uses.
 type cluster struct {
@@ -45,10 +57,14 @@ var (
 	})
 )
 
-// Main runs a package's tests, and then stops the server that they used.
-func Main(m *testing.M) {
+// Main runs a package's tests, stops the server that they used, and fails if a goroutine is left
+// that is not ignored. Ignore only a third party's, by name.
+func Main(m *testing.M, ignored ...goleak.Option) {
 	inMain = true
 	code := m.Run()
+	for _, cleanup := range slices.Backward(exampleCleanups) {
+		cleanup()
+	}
 	if started != nil {
 		if started.admin != nil {
 			started.admin.Close()
@@ -58,7 +74,7 @@ func Main(m *testing.M) {
 			code = 1
 		}
 	}
-	os.Exit(code)
+	leaks.Exit(code, append(ignored, reaperConnection)...)
 }
 
 func (c *cluster) connect(raw string) error {
@@ -82,7 +98,7 @@ func (c *cluster) connect(raw string) error {
 }
 
 // EmptyURL returns the URL of a new database, which is dropped when the test ends.
-func EmptyURL(t testing.TB) string {
+func EmptyURL(t TB) string {
 	t.Helper()
 	c, err := shared()
 	if err != nil {
@@ -97,7 +113,7 @@ func EmptyURL(t testing.TB) string {
 }
 
 // URL is EmptyURL with pgidem's tables.
-func URL(t testing.TB) string {
+func URL(t TB) string {
 	t.Helper()
 	url := EmptyURL(t)
 	if err := migrations.Up(t.Context(), url, migrations.Options{}); err != nil {
@@ -107,13 +123,13 @@ func URL(t testing.TB) string {
 }
 
 // Pool returns a pool on a new database with pgidem's tables.
-func Pool(t testing.TB) *pgxpool.Pool {
+func Pool(t TB) *pgxpool.Pool {
 	t.Helper()
 	return Connect(t, URL(t))
 }
 
 // Connect returns a pool that is closed when the test ends.
-func Connect(t testing.TB, url string) *pgxpool.Pool {
+func Connect(t TB, url string) *pgxpool.Pool {
 	t.Helper()
 	pool, err := pgxpool.New(context.Background(), url)
 	if err != nil {
@@ -124,7 +140,7 @@ func Connect(t testing.TB, url string) *pgxpool.Pool {
 }
 
 // Exec runs a statement, or ends the test.
-func Exec(t testing.TB, pool *pgxpool.Pool, sql string, args ...any) {
+func Exec(t TB, pool *pgxpool.Pool, sql string, args ...any) {
 	t.Helper()
 	if _, err := pool.Exec(context.Background(), sql, args...); err != nil {
 		t.Fatalf("%s: %v", sql, err)
@@ -132,7 +148,7 @@ func Exec(t testing.TB, pool *pgxpool.Pool, sql string, args ...any) {
 }
 
 // Value returns the one value that a query selects, or ends the test.
-func Value[T any](t testing.TB, pool *pgxpool.Pool, sql string, args ...any) T {
+func Value[T any](t TB, pool *pgxpool.Pool, sql string, args ...any) T {
 	t.Helper()
 	rows, _ := pool.Query(context.Background(), sql, args...) // rows repeat the error
 	value, err := pgx.CollectExactlyOneRow(rows, pgx.RowTo[T])

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pgidem/pgidem/internal/leaks"
 	"github.com/pgidem/pgidem/test/chaos/checker"
 )
 
@@ -23,7 +24,7 @@ func TestMain(m *testing.M) {
 		main()
 		return
 	}
-	os.Exit(m.Run())
+	leaks.Main(m)
 }
 
 func must(t *testing.T, err error) {

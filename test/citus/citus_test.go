@@ -23,10 +23,13 @@ import (
 
 	"github.com/pgidem/pgidem/idem"
 	"github.com/pgidem/pgidem/idem/idemhttp"
+	"github.com/pgidem/pgidem/internal/leaks"
 	"github.com/pgidem/pgidem/internal/testclient"
 	"github.com/pgidem/pgidem/internal/testdb"
 	"github.com/pgidem/pgidem/migrations"
 )
+
+func TestMain(m *testing.M) { leaks.Main(m) }
 
 // A cluster is a new schema on the coordinator, set up as docs/scaling.md says.
 type cluster struct {

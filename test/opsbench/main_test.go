@@ -5,7 +5,11 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/pgidem/pgidem/internal/leaks"
 )
+
+func TestMain(m *testing.M) { leaks.Main(m) }
 
 func TestASmallRunPrintsEveryFigure(t *testing.T) {
 	var out strings.Builder

@@ -57,19 +57,21 @@ func TestFiftyAtOnceOnTwoInstancesRunOnce(t *testing.T) {
 
 func TestDuplicateWaitsForTheResult(t *testing.T) {
 	each(t, func(w *world) {
-		g, arrived := newGate(), make(chan struct{}, 2)
-		c := w.open(app{cfg: idemgrpc.Config{Wait: patience}, handle: g.before(w, receipt), outside: []layer{
-			func(ctx context.Context, next func(context.Context) error) error {
-				arrived <- struct{}{}
-				return next(ctx)
-			},
-		}})
+		g, claimed := newGate(), make(chan struct{}, 2)
+		client := testclient.New(w, w.pool, idem.Config{Hooks: idem.Hooks{OnBatch: func(batch idem.Batch) {
+			if batch.Claims > 0 && batch.Err == nil {
+				select {
+				case claimed <- struct{}{}:
+				default:
+				}
+			}
+		}}})
+		c := w.openOn(client, app{cfg: idemgrpc.Config{Wait: patience}, handle: g.before(w, receipt)})
 		first := w.sendAside(c, w.charge(20))
 		await(w, g.reached)
+		await(w, claimed)
 		second := w.sendAside(c, w.charge(20))
-		await(w, arrived)
-		await(w, arrived)
-		time.Sleep(200 * time.Millisecond) // lets its first claim find the key held
+		await(w, claimed) // it has found the key held
 		close(g.open)
 		w.wantReplay(await(w, second), await(w, first))
 	})
@@ -125,7 +127,7 @@ func TestReplacedHolderCanNeitherSaveNorRelease(t *testing.T) {
 func TestExpiredKeyRunsOnceMoreWhilePruneRuns(t *testing.T) {
 	each(t, func(w *world) {
 		w.wantFresh(w.send(w.open(app{cfg: idemgrpc.Config{Retention: time.Millisecond}}), w.charge(20)), codes.OK)
-		time.Sleep(10 * time.Millisecond)
+		testdb.Exec(w, w.pool, "SELECT pg_sleep_until(expires_at) FROM idem_keys WHERE key = $1", w.key)
 		pruner, c := w.client(), w.open(app{})
 		ctx, stop := context.WithCancel(w.Context())
 		var pruning sync.WaitGroup
