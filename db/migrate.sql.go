@@ -76,22 +76,20 @@ SELECT
     EXISTS (
         SELECT 1 FROM pg_catalog.pg_tables WHERE schemaname = $1::text AND tablename = 'idem_schema_migrations'
     ) AS has_table,
-    EXISTS (
-        SELECT 1 FROM pg_catalog.pg_tables WHERE schemaname = $1::text AND tablename = 'idem_keys'
-    ) AS has_keys
+    ARRAY(SELECT viewname::text FROM pg_catalog.pg_views WHERE schemaname = $1::text)::text[] AS views
 `
 
 type FindVersionTableRow struct {
 	HasSchema bool
 	HasTable  bool
-	HasKeys   bool
+	Views     []string
 }
 
 // Reads the catalog itself, whose caches may predate the wait for the lock.
 func (q *Queries) FindVersionTable(ctx context.Context, schema string) (FindVersionTableRow, error) {
 	row := q.db.QueryRow(ctx, findVersionTable, schema)
 	var i FindVersionTableRow
-	err := row.Scan(&i.HasSchema, &i.HasTable, &i.HasKeys)
+	err := row.Scan(&i.HasSchema, &i.HasTable, &i.Views)
 	return i, err
 }
 

@@ -46,14 +46,14 @@ func newGrantsRig(t *testing.T) *grantsRig {
 		g.blocks = append(g.blocks, block[1])
 	}
 	var pairs []string
-	for _, role := range []string{"idem_owner", "idem_app", "idem_operator", "idem_member"} {
+	for _, role := range []string{"idem_admin", "idem_owner", "idem_app", "idem_operator", "idem_member"} {
 		pairs = append(pairs, role, role+suffix)
 	}
 	g.names = strings.NewReplacer(pairs...)
 
 	admin := testdb.Connect(t, testdb.EmptyURL(t))
 	t.Cleanup(func() {
-		testdb.Exec(t, admin, g.names.Replace("DROP ROLE IF EXISTS idem_member, idem_owner, idem_app, idem_operator"))
+		testdb.Exec(t, admin, g.names.Replace("DROP ROLE IF EXISTS idem_member, idem_owner, idem_app, idem_operator, idem_admin"))
 	})
 	g.url = testdb.EmptyURL(t)
 	address, err := url.Parse(g.url)
@@ -61,7 +61,9 @@ func newGrantsRig(t *testing.T) *grantsRig {
 	testdb.Exec(t, admin, g.names.Replace("CREATE ROLE idem_member; ALTER DATABASE "+address.Path[1:]+" SET role = idem_member"))
 	g.pool = testdb.Connect(t, g.url)
 
-	g.administer(g.blocks[grantsSetUp])
+	// As on a hosted Postgres, the administrator is no superuser.
+	g.administer("CREATE ROLE idem_admin CREATEROLE; GRANT CREATE ON DATABASE " + address.Path[1:] + " TO idem_admin")
+	g.administer("SET LOCAL ROLE idem_admin;" + g.blocks[grantsSetUp])
 	g.become("idem_owner")
 	txMust(t, migrations.Up(t.Context(), g.url, migrations.Options{Schema: "idem"}))
 	g.administer("REASSIGN OWNED BY idem_member TO idem_owner")

@@ -1,9 +1,11 @@
 package migrations
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/golang-migrate/migrate/v4"
 	"github.com/golang-migrate/migrate/v4/database"
@@ -24,15 +26,35 @@ type driver struct {
 	database, schema string
 
 	found db.FindVersionTableRow // set by state
+
+	// failure is kept from golang-migrate, which would abandon the goroutines that read its files
+	// ahead. The calls after it do nothing.
+	failure error
 }
 
-// lock takes the lock that golang-migrate's own driver takes.
+// lock takes both locks that golang-migrate's own driver may take: opened by URL, as in its CLI,
+// it keeps the slash in front of the database's name. pgidem's first release takes the first.
 func (d *driver) lock() error {
-	id, err := database.GenerateAdvisoryLockId(d.database, d.schema, versionTable)
-	if err != nil {
-		return err
+	for _, name := range []string{d.database, "/" + d.database} {
+		id, err := database.GenerateAdvisoryLockId(name, d.schema, versionTable)
+		if err != nil {
+			return err
+		}
+		if err := d.queries.LockMigrations(d.ctx, id); err != nil {
+			return err
+		}
 	}
-	return d.queries.LockMigrations(d.ctx, id)
+	return nil
+}
+
+// applied returns the last migration whose changes are there, whatever version is recorded.
+func (d *driver) applied() int {
+	for i, view := range slices.Backward(landmarks) {
+		if slices.Contains(d.found.Views, view) {
+			return i + 1
+		}
+	}
+	return 0
 }
 
 func (d *driver) state() (state State, err error) {
@@ -63,13 +85,14 @@ func (d *driver) migrate(command func(*migrate.Migrate) error) error {
 	if err != nil {
 		return err
 	}
-	return command(m)
+	err = command(m)
+	return cmp.Or(d.failure, err)
 }
 
 func (d *driver) Run(migration io.Reader) error {
 	statements, err := io.ReadAll(migration)
-	if err == nil {
-		_, err = d.tx.Exec(d.ctx, string(statements))
+	if err == nil && d.failure == nil {
+		_, d.failure = d.tx.Exec(d.ctx, string(statements))
 	}
 	return err
 }
@@ -83,6 +106,13 @@ func (d *driver) Version() (version int, dirty bool, err error) {
 }
 
 func (d *driver) SetVersion(version int, dirty bool) error {
+	if d.failure == nil {
+		d.failure = d.record(version, dirty)
+	}
+	return nil
+}
+
+func (d *driver) record(version int, dirty bool) error {
 	if err := d.queries.ClearVersion(d.ctx); err != nil || version == database.NilVersion {
 		return err
 	}

@@ -7,20 +7,12 @@ package migrations
 
 import (
 	"context"
-	"embed"
-	"errors"
 	"fmt"
-	"io/fs"
 	"time"
 
 	"github.com/golang-migrate/migrate/v4"
 	"github.com/golang-migrate/migrate/v4/database"
 )
-
-// FS holds the migrations as golang-migrate's pairs of files, numbered from 1.
-//
-//go:embed *.sql
-var FS embed.FS
 
 // Options configure a call. The zero value is fine.
 type Options struct {
@@ -47,13 +39,17 @@ func (s State) Pending() bool { return s.Dirty || s.Version < s.Latest }
 // date, or newer. An empty databaseURL means libpq's environment variables.
 func Up(ctx context.Context, databaseURL string, opts Options) error {
 	return change(ctx, databaseURL, opts, func(d *driver, state State) error {
-		if state.Dirty {
-			return errDirty(state)
-		}
-		if !state.Pending() {
+		switch {
+		case state.Dirty:
+			return errDirty(state, d.applied())
+		case !state.Pending():
 			return nil
+		case d.applied() > state.Version:
+			return fmt.Errorf("the tables are at version %[1]d, and the recorded version is %[2]d, as when another tool has applied the files: "+
+				"run `idemctl migrate force %[1]d`, and then migrate again", d.applied(), state.Version)
+		default:
+			return d.migrate((*migrate.Migrate).Up)
 		}
-		return d.migrate((*migrate.Migrate).Up)
 	})
 }
 
@@ -62,9 +58,9 @@ func Down(ctx context.Context, databaseURL string, opts Options) error {
 	return change(ctx, databaseURL, opts, func(d *driver, state State) error {
 		switch {
 		case state.Dirty:
-			return errDirty(state)
+			return errDirty(state, d.applied())
 		case state.Version > state.Latest:
-			return fmt.Errorf("the database is at version %d, and this release knows only %d: use the release that migrated it", state.Version, state.Latest)
+			return errNewer(state)
 		case state.Version == 0:
 			return nil
 		default:
@@ -74,7 +70,7 @@ func Down(ctx context.Context, databaseURL string, opts Options) error {
 }
 
 // Force records that the database is at version, zero for none, and is not dirty. It changes no
-// other table.
+// other table, and refuses a version whose tables are missing.
 func Force(ctx context.Context, databaseURL string, version int, opts Options) error {
 	if version < 0 || version > latest() {
 		return fmt.Errorf("pgidem: there is no version %d: give one from 0 to %d", version, latest())
@@ -83,8 +79,8 @@ func Force(ctx context.Context, databaseURL string, version int, opts Options) e
 		version = database.NilVersion
 	}
 	return change(ctx, databaseURL, opts, func(d *driver, _ State) error {
-		if version > 0 && !d.found.HasKeys {
-			return fmt.Errorf("schema %q has none of pgidem's tables, so its version is 0: force that, and then migrate up", d.schema)
+		if version > d.applied() {
+			return fmt.Errorf("schema %q lacks the tables of version %d, so its version is %d: force that, and then migrate up", d.schema, version, d.applied())
 		}
 		return d.migrate(func(m *migrate.Migrate) error { return m.Force(version) })
 	})
@@ -114,19 +110,15 @@ func change(ctx context.Context, databaseURL string, opts Options, fn func(*driv
 	})
 }
 
-func errDirty(state State) error {
-	if state.Version == 0 {
-		return errors.New("the migrate CLI stopped while dropping the tables: run `idemctl migrate force 1` if idem_keys exists, and `idemctl migrate force 0` if not")
+// errDirty can name the version to force, since a migration applies whole or not at all.
+func errDirty(state State, applied int) error {
+	if state.Version > state.Latest {
+		return errNewer(state)
 	}
-	return fmt.Errorf("version %[1]d is dirty, because the migrate CLI stopped in it. A migration applies whole or not at all: "+
-		"run `idemctl migrate force %[1]d` if its changes are there, and `idemctl migrate force %[2]d` if not, then migrate again",
-		state.Version, state.Version-1)
+	return fmt.Errorf("version %d is dirty, because the migrate CLI stopped in a migration. The tables are at version %[2]d: "+
+		"run `idemctl migrate force %[2]d`, and then migrate again", state.Version, applied)
 }
 
-// upFiles returns the names of the up migrations, in order.
-func upFiles() []string {
-	names, _ := fs.Glob(FS, "*.up.sql") // fails only for a bad pattern
-	return names
+func errNewer(state State) error {
+	return fmt.Errorf("the database is at version %d, and this release knows only %d: use the release that migrated it", state.Version, state.Latest)
 }
-
-func latest() int { return len(upFiles()) }

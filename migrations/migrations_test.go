@@ -2,66 +2,17 @@ package migrations_test
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgxpool"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/pgidem/pgidem/idem"
 	"github.com/pgidem/pgidem/internal/faultproxy"
-	"github.com/pgidem/pgidem/internal/testclient"
 	"github.com/pgidem/pgidem/internal/testdb"
 	"github.com/pgidem/pgidem/migrations"
 )
-
-func TestMain(m *testing.M) { testdb.Main(m) }
-
-// oddSchema needs quoting in a name, in a literal and in a search_path.
-const oddSchema = `Pay, "it's" $1`
-
-func emptyDatabase(t *testing.T) (string, *pgxpool.Pool) {
-	t.Helper()
-	t.Parallel()
-	url := testdb.EmptyURL(t)
-	return url, testdb.Connect(t, url)
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantError(t *testing.T, err error, text string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), text) {
-		t.Fatalf("got %v, want an error with %q", err, text)
-	}
-}
-
-func wantPending(t *testing.T, url string, opts migrations.Options, want bool) {
-	t.Helper()
-	state, err := migrations.Status(t.Context(), url, opts)
-	if err != nil || state.Pending() != want {
-		t.Fatalf("Status = %+v, %v; want pending %v", state, err, want)
-	}
-}
-
-// wantUsable runs a key through the schema.
-func wantUsable(t *testing.T, pool *pgxpool.Pool, schema string) {
-	t.Helper()
-	client := testclient.New(t, pool, idem.Config{Schema: schema})
-	must(t, client.Check(t.Context()))
-	for _, wantReplayed := range []bool{false, true} {
-		result, err := idem.Do(t.Context(), client, idem.Request{Key: "k"}, func(context.Context) (int, error) { return 7, nil })
-		if err != nil || result.Value != 7 || result.Replayed != wantReplayed {
-			t.Fatalf("Do = %+v, %v", result, err)
-		}
-	}
-}
 
 func TestRacingMigratorsCreateTheSchemaOnce(t *testing.T) {
 	url, pool := emptyDatabase(t)
@@ -125,15 +76,51 @@ func TestADirtyVersionNamesTheCommandThatMendsIt(t *testing.T) {
 }
 
 func TestTablesFromAnotherToolAreAdoptedByForce(t *testing.T) {
+	eachVersion(t, func(t *testing.T, version int) {
+		url, pool := emptyDatabase(t)
+		wantError(t, migrations.Force(t.Context(), url, version, migrations.Options{}), "its version is 0")
+		applyFiles(t, pool, version)
+		wantError(t, migrations.Up(t.Context(), url, migrations.Options{}), fmt.Sprint("idemctl migrate force ", version))
+		must(t, migrations.Force(t.Context(), url, version, migrations.Options{}))
+		wantPending(t, url, migrations.Options{}, version < len(upFiles()))
+		must(t, migrations.Up(t.Context(), url, migrations.Options{}))
+		wantUsable(t, pool, "")
+	})
+}
+
+// The migrate CLI marks the version that it is heading for, up or down.
+func TestTheAdviceOnADirtyVersionGoesByTheTables(t *testing.T) {
+	eachVersion(t, func(t *testing.T, version int) {
+		url, pool := emptyDatabase(t)
+		applyFiles(t, pool, version)
+		must(t, migrations.Force(t.Context(), url, version, migrations.Options{}))
+		for marked := version - 1; marked <= min(version+1, len(upFiles())); marked++ {
+			testdb.Exec(t, pool, "UPDATE idem_schema_migrations SET version = $1, dirty = true", marked)
+			wantError(t, migrations.Up(t.Context(), url, migrations.Options{}), fmt.Sprint("idemctl migrate force ", version))
+		}
+		testdb.Exec(t, pool, "UPDATE idem_schema_migrations SET version = 99")
+		wantError(t, migrations.Up(t.Context(), url, migrations.Options{}), "use the release that migrated it")
+	})
+}
+
+func TestAHomeMadeTableIsNotTakenForPgidems(t *testing.T) {
 	url, pool := emptyDatabase(t)
-	file, err := migrations.FS.ReadFile("000001_keys.up.sql")
-	must(t, err)
+	testdb.Exec(t, pool, "CREATE TABLE idem_keys (key text)")
+	wantError(t, migrations.Up(t.Context(), url, migrations.Options{}), "name another schema")
 	wantError(t, migrations.Force(t.Context(), url, 1, migrations.Options{}), "its version is 0")
-	testdb.Exec(t, pool, string(file))
-	wantUsable(t, pool, "")
-	wantError(t, migrations.Up(t.Context(), url, migrations.Options{}), "idemctl migrate force 1")
-	must(t, migrations.Force(t.Context(), url, 1, migrations.Options{}))
-	wantPending(t, url, migrations.Options{}, false)
+}
+
+func TestDownLeavesOnlyTheVersionTable(t *testing.T) {
+	eachVersion(t, func(t *testing.T, version int) {
+		url, pool := emptyDatabase(t)
+		applyFiles(t, pool, version)
+		must(t, migrations.Force(t.Context(), url, version, migrations.Options{}))
+		must(t, migrations.Down(t.Context(), url, migrations.Options{}))
+		left := testdb.Value[string](t, pool, "SELECT string_agg(table_name, ' ') FROM information_schema.tables WHERE table_schema = 'public'")
+		if left != "idem_schema_migrations" {
+			t.Errorf("Down left %s", left)
+		}
+	})
 }
 
 func TestANewSchemaInFrontOfTheTablesHidesNoKey(t *testing.T) {
@@ -143,19 +130,6 @@ func TestANewSchemaInFrontOfTheTablesHidesNoKey(t *testing.T) {
 	must(t, migrations.Up(t.Context(), url, migrations.Options{}))
 	if tables := testdb.Value[int](t, pool, "SELECT count(*) FROM pg_tables WHERE tablename = 'idem_keys'"); tables != 1 {
 		t.Errorf("there are %d tables of keys", tables)
-	}
-}
-
-func TestTheScriptDoesWhatUpDoes(t *testing.T) {
-	url, pool := emptyDatabase(t)
-	for _, schema := range []string{"", oddSchema} {
-		opts := migrations.Options{Schema: schema}
-		script, err := migrations.SQL(opts)
-		must(t, err)
-		testdb.Exec(t, pool, script)
-		wantPending(t, url, opts, false)
-		must(t, migrations.Up(t.Context(), url, opts))
-		wantUsable(t, pool, schema)
 	}
 }
 

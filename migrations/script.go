@@ -9,31 +9,77 @@ import (
 	"github.com/pgidem/pgidem/internal/schema"
 )
 
-const recordVersion = `
--- Lets idemctl tell the version.
-CREATE TABLE IF NOT EXISTS idem_schema_migrations (version bigint NOT NULL PRIMARY KEY, dirty boolean NOT NULL);
-DELETE FROM idem_schema_migrations;
-INSERT INTO idem_schema_migrations (version, dirty) VALUES (%d, false);
+// The parts of a script. It is one statement, so that it applies whole whatever runs it.
+const (
+	scriptStart = `-- pgidem's tables. A migration that the database has already is skipped.
+DO $pgidem_script$
+BEGIN
 `
+	// Even IF NOT EXISTS needs a privilege on the database, which the schema's owner may lack.
+	scriptSchema = `
+IF NOT EXISTS (SELECT FROM pg_catalog.pg_namespace WHERE nspname = '%s') THEN
+    %s
+END IF;
+`
+	scriptMigration = `
+-- pgidem: %s
+IF to_regclass('%s') IS NULL THEN
 
-// SQL returns what [Up] would do to an empty database as one script, for goose, Atlas, Flyway or
-// psql. The script changes no setting, and leaves the transaction to the tool that runs it.
-func SQL(opts Options) (string, error) {
+%s
+END IF;
+`
+	scriptEnd = `
+-- Lets idemctl tell the version.
+IF to_regclass('idem_schema_migrations') IS NULL THEN
+    CREATE TABLE idem_schema_migrations (version bigint NOT NULL PRIMARY KEY, dirty boolean NOT NULL);
+END IF;
+DELETE FROM idem_schema_migrations WHERE version <= %[1]d;
+INSERT INTO idem_schema_migrations (version, dirty) SELECT %[1]d, false WHERE NOT EXISTS (SELECT FROM idem_schema_migrations);
+
+END
+$pgidem_script$;
+`
+)
+
+// SQL returns what [Up] does as one script, for goose, Atlas, Flyway or psql. The script skips
+// the migrations that a database has, so it can run again. It changes no setting, and leaves the
+// transaction to the tool that runs it.
+func SQL(opts Options) (string, error) { return UpgradeSQL(0, opts) }
+
+// UpgradeSQL is [SQL] without the migrations up to version from, which an earlier script applied.
+func UpgradeSQL(from int, opts Options) (string, error) {
 	if err := schema.Check(opts.Schema); err != nil {
 		return "", fmt.Errorf("pgidem: %w", err)
 	}
-	var script strings.Builder
-	if opts.Schema != "" {
-		script.WriteString(createSchema(opts.Schema) + "\n\n")
+	if from < 0 || from >= latest() {
+		return "", fmt.Errorf("pgidem: no migration follows version %d: the latest is %d", from, latest())
 	}
-	for i, name := range upFiles() {
+	var body strings.Builder
+	for i, name := range upFiles()[from:] {
 		file, err := FS.ReadFile(name)
 		if err != nil {
 			return "", err
 		}
-		script.WriteString(schema.Qualify(opts.Schema, fmt.Sprintf("-- pgidem: %s\n\n%s"+recordVersion, name, file, i+1)))
+		fmt.Fprintf(&body, scriptMigration, name, landmarks[from+i], file)
 	}
-	return script.String(), nil
+	fmt.Fprintf(&body, scriptEnd, latest())
+
+	quotes := dollarQuotesAround(opts.Schema)
+	script := quotes.Replace(scriptStart)
+	if opts.Schema != "" && from == 0 {
+		script += fmt.Sprintf(scriptSchema, strings.ReplaceAll(opts.Schema, "'", "''"), createSchema(opts.Schema))
+	}
+	return script + schema.Qualify(opts.Schema, quotes.Replace(body.String())), nil
+}
+
+// dollarQuotesAround lengthens the tags of the script's dollar quotes until name cannot end one.
+func dollarQuotesAround(name string) *strings.Replacer {
+	const usual = "$pgidem"
+	tag := usual
+	for strings.Contains(name, tag) {
+		tag += "_"
+	}
+	return strings.NewReplacer(usual, tag)
 }
 
 // createSchema is not sqlc's, since a name cannot be a parameter.

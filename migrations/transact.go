@@ -70,8 +70,10 @@ func advice(err error, lockTimeout time.Duration) string {
 	switch refusal.Code {
 	case pgerrcode.LockNotAvailable:
 		return fmt.Sprintf("another migrator or an open transaction held a lock for %v, and nothing was changed: try again, or raise the lock timeout: ", lockTimeout)
+	case pgerrcode.DeadlockDetected:
+		return "the tables were in use, and nothing was changed: try again: "
 	case pgerrcode.DuplicateTable:
-		return fmt.Sprintf("the tables exist, but no version is recorded: if another tool applied all the files, run `idemctl migrate force %d`: ", latest())
+		return "the schema has something else under a name that pgidem needs: rename it, or name another schema with --schema or Options.Schema: "
 	case pgerrcode.InsufficientPrivilege:
 		return "migrate as a role that may create tables in the schema, and owns those that are there: "
 	case pgerrcode.ReadOnlySQLTransaction:

@@ -32,9 +32,7 @@ SELECT
     EXISTS (
         SELECT 1 FROM pg_catalog.pg_tables WHERE schemaname = sqlc.arg(schema)::text AND tablename = 'idem_schema_migrations'
     ) AS has_table,
-    EXISTS (
-        SELECT 1 FROM pg_catalog.pg_tables WHERE schemaname = sqlc.arg(schema)::text AND tablename = 'idem_keys'
-    ) AS has_keys;
+    ARRAY(SELECT viewname::text FROM pg_catalog.pg_views WHERE schemaname = sqlc.arg(schema)::text)::text[] AS views;
 
 -- name: ReadVersion :one
 SELECT version, dirty FROM idem_schema_migrations;

@@ -153,14 +153,17 @@ func formatMigrationState(s migrations.State) string {
 
 func (a *app) sqlCommand() *cobra.Command {
 	var goose bool
+	var from int
 	cmd := &cobra.Command{
 		Use:   "sql",
 		Short: "Print the migrations, for goose, Atlas, Flyway or psql",
-		Long:  "Print the migrations as one script, for another tool to apply. It needs no database.",
+		Long:  `Print the migrations as one script, for another tool to apply. It needs no database.
+The script skips what a database has already, so it can run again.`,
 		Example: `  idemctl migrate sql > V7__pgidem.sql
-  idemctl migrate sql --goose --schema idem > 00007_pgidem.sql`,
+  idemctl migrate sql --goose --schema idem > 00007_pgidem.sql
+  idemctl migrate sql --from 1 > V12__pgidem_upgrade.sql`,
 		RunE: func(*cobra.Command, []string) error {
-			script, err := migrations.SQL(migrations.Options{Schema: a.schema})
+			script, err := migrations.UpgradeSQL(from, migrations.Options{Schema: a.schema})
 			if err != nil {
 				return err
 			}
@@ -171,5 +174,6 @@ func (a *app) sqlCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&goose, "goose", false, "add the annotations that goose needs")
+	cmd.Flags().IntVar(&from, "from", 0, "print only the upgrade from this `version`")
 	return cmd
 }
