@@ -42,8 +42,8 @@ type world struct {
 type worldKey struct{}
 
 func TestScripts(t *testing.T) {
-	binary := filepath.Join(t.TempDir(), "idemctl")
-	if output, err := exec.Command("go", "build", "-o", binary, ".").CombinedOutput(); err != nil {
+	binary := filepath.Join(t.TempDir(), "idemctl") // on Windows, go and exec both add .exe
+	if output, err := exec.Command("go", "build", "-o", filepath.Dir(binary), ".").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
 	admin := testdb.Connect(t, testdb.EmptyURL(t))

@@ -8,8 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
-	"slices"
 	"strings"
 
 	embeddedpostgres "github.com/fergusstrange/embedded-postgres/v2"
@@ -29,73 +27,87 @@ const (
 // reaperConnection is testcontainers' way to have a container removed when this process dies.
 var reaperConnection = goleak.IgnoreAnyFunction("github.com/testcontainers/testcontainers-go.(*Reaper).connect.func1")
 
+// A source is one way to come by a server.
+type source func(context.Context) (url string, stop func() error, err error)
+
 // Start returns the URL of a Postgres server, and a function that stops it: the server that
-// IDEM_TEST_DATABASE_URL names; else a container, if Docker answers; else a child process.
+// IDEM_TEST_DATABASE_URL names; else a container, if one starts; else a child process.
 // A server that it started also stops when this process dies.
 func Start(ctx context.Context) (url string, stop func() error, err error) {
 	if url := os.Getenv(urlVariable); url != "" {
 		return url, func() error { return nil }, nil
 	}
-	start := startProcess
-	if os.Getenv(binDirVariable) == "" && exec.CommandContext(ctx, "docker", "info").Run() == nil {
-		start = startContainer
+	if os.Getenv(binDirVariable) != "" {
+		return startFirst(ctx, startProcess)
 	}
-	if url, stop, err = start(context.WithoutCancel(ctx)); err != nil {
-		return "", nil, fmt.Errorf("could not start Postgres: install it, start Docker, or set %s: %w", urlVariable, err)
+	return startFirst(ctx, startContainer, startProcess)
+}
+
+func startFirst(ctx context.Context, sources ...source) (url string, stop func() error, err error) {
+	var failures []error
+	for _, start := range sources {
+		if err := context.Cause(ctx); err != nil {
+			return "", nil, err
+		}
+		if url, stop, err = start.try(context.WithoutCancel(ctx)); err == nil {
+			return url, stop, nil
+		}
+		failures = append(failures, err)
+	}
+	return "", nil, fmt.Errorf("could not start Postgres: install it, start Docker, or set %s:\n%w", urlVariable, errors.Join(failures...))
+}
+
+// try survives testcontainers, which panics when it finds no engine behind a docker that works.
+func (start source) try(ctx context.Context) (url string, stop func() error, err error) {
+	defer func() {
+		if reason := recover(); reason != nil {
+			err = fmt.Errorf("%v", reason)
+		}
+	}()
+	return start(ctx)
+}
+
+func startContainer(ctx context.Context) (string, func() error, error) {
+	if err := exec.CommandContext(ctx, "docker", "info").Run(); err != nil {
+		return "", nil, fmt.Errorf("`docker info`: %w", err)
+	}
+	container, err := postgres.Run(ctx, "postgres:18-alpine",
+		postgres.BasicWaitStrategies(), testcontainers.WithCmd("postgres", "-c", "max_connections="+maxConnections))
+	stop := func() error { return testcontainers.TerminateContainer(container) }
+	var url string
+	if err == nil {
+		url, err = container.ConnectionString(ctx, "sslmode=disable")
+	}
+	if err != nil {
+		return "", nil, errors.Join(err, stop())
 	}
 	return url, stop, nil
 }
 
-func startContainer(ctx context.Context) (string, func() error, error) {
-	container, err := postgres.Run(ctx, "postgres:18-alpine",
-		postgres.BasicWaitStrategies(), testcontainers.WithCmd("postgres", "-c", "max_connections="+maxConnections))
-	if err != nil {
-		return "", nil, err
-	}
-	url, err := container.ConnectionString(ctx, "sslmode=disable")
-	return url, func() error { return testcontainers.TerminateContainer(container) }, err
-}
-
-// startProcess runs the installed Postgres, or else the one that embedded-postgres downloads.
 func startProcess(ctx context.Context) (string, func() error, error) {
 	supervisor, err := exec.CommandContext(ctx, "go", "tool", "-n", "embedded-postgres").Output()
 	if err != nil {
 		return "", nil, fmt.Errorf("`go tool -n embedded-postgres`, which needs to run inside the checkout: %w", err)
 	}
+	dir, err := BinDir()
+	if err != nil {
+		return "", nil, err
+	}
+	major, err := serverVersion(dir)
+	if err != nil {
+		return "", nil, err
+	}
 	cfg := embeddedpostgres.DefaultConfig().Port(0).Encoding("UTF8").Logger(io.Discard).
+		Provider(embeddedpostgres.LocalProvider(filepath.Dir(dir))).
+		Version(embeddedpostgres.PostgresVersion(fmt.Sprint(major, ".0.0"))).
 		Supervisor(strings.TrimSpace(string(supervisor))).
 		StartParameters(map[string]string{"max_connections": maxConnections})
 	if os.Geteuid() == 0 {
 		cfg = cfg.RunAs(embeddedpostgres.User{UID: nobody, GID: nobody})
-	}
-	if dir, err := BinDir(); err == nil {
-		version, err := exec.CommandContext(ctx, filepath.Join(dir, "postgres"), "--version").Output()
-		if err != nil {
-			return "", nil, err
-		}
-		major := regexp.MustCompile(`\d+`).FindString(string(version))
-		cfg = cfg.Provider(embeddedpostgres.LocalProvider(filepath.Dir(dir))).Version(embeddedpostgres.PostgresVersion(major + ".0.0"))
 	}
 	server := embeddedpostgres.NewDatabase(cfg)
 	if err := server.StartContext(ctx); err != nil {
 		return "", nil, err
 	}
 	return server.ConnectionURL(), server.Close, nil
-}
-
-// BinDir returns the directory of an installed Postgres's programs: IDEM_TEST_POSTGRES_BIN; else
-// Debian's newest; else the one of the initdb on PATH.
-func BinDir() (string, error) {
-	if dir := os.Getenv(binDirVariable); dir != "" {
-		return dir, nil
-	}
-	if debian, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb"); len(debian) > 0 {
-		return filepath.Dir(slices.Max(debian)), nil
-	}
-	initdb, err := exec.LookPath("initdb")
-	if err != nil {
-		return "", errors.New("no Postgres is installed: install it, or set " + binDirVariable + " to the directory of its programs")
-	}
-	initdb, err = filepath.EvalSymlinks(initdb)
-	return filepath.Dir(initdb), err
 }

@@ -37,7 +37,7 @@ func (b *bench) open(ctx context.Context) (err error) {
 	if b.dir, err = os.MkdirTemp("", "opsbench"); err != nil {
 		return err
 	}
-	build := exec.CommandContext(ctx, "go", "build", "-o", b.binary(), "github.com/pgidem/pgidem/cmd/idemctl")
+	build := exec.CommandContext(ctx, "go", "build", "-o", b.dir, "github.com/pgidem/pgidem/cmd/idemctl")
 	if output, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("build idemctl: %w\n%s", err, output)
 	}

@@ -56,7 +56,15 @@ func install(bin string) (installation, error) {
 	if in.home, err = os.MkdirTemp("", "pgidem-chaos-"); err != nil || in.account == nil {
 		return in, err
 	}
-	return in, os.Chown(in.home, int(in.account.Uid), int(in.account.Gid))
+	if err := os.Chown(in.home, int(in.account.Uid), int(in.account.Gid)); err != nil {
+		return in, err
+	}
+	if in.run(context.Background(), "postgres", "--version") == nil {
+		return in, nil
+	}
+	// The account cannot reach the programs, as when they were downloaded to root's cache.
+	in.bin = filepath.Join(in.home, "postgres", filepath.Base(bin))
+	return in, os.CopyFS(filepath.Dir(in.bin), os.DirFS(filepath.Dir(bin)))
 }
 
 // unprivilegedAccount returns nil unless this process is root's, as which Postgres refuses to run.

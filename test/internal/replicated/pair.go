@@ -42,7 +42,7 @@ type Pair struct {
 	addrs            [2]string
 }
 
-// Start creates a Pair from the installed Postgres programs. Close it at the end.
+// Start creates a Pair from the programs of [testdb.BinDir]. Close it at the end.
 func Start(ctx context.Context) (_ *Pair, err error) {
 	bin, err := testdb.BinDir()
 	if err != nil {
