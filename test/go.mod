@@ -4,7 +4,7 @@ go 1.26.0
 
 require github.com/pgidem/pgidem v0.0.0-20261226074955-92fe05462598
 
-require go.uber.org/goleak v1.3.0 // indirect
+require go.uber.org/goleak v1.3.0
 
 require (
 	dario.cat/mergo v1.0.2 // indirect

@@ -5,10 +5,17 @@ import (
 	"net/http/httptest"
 	"testing"
 
+	"go.uber.org/goleak"
+
 	"github.com/pgidem/pgidem/internal/testdb"
 )
 
-func TestMain(m *testing.M) { testdb.Main(m) }
+func TestMain(m *testing.M) {
+	// The program's pools last as long as it does.
+	testdb.Main(m,
+		goleak.IgnoreAnyFunction("github.com/jackc/pgx/v5/pgxpool.(*Pool).backgroundHealthCheck"),
+	)
+}
 
 func TestTwoUsersWithOneKeyEachGetTheirOwnResponse(t *testing.T) {
 	runs := 0
