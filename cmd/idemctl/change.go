@@ -62,6 +62,7 @@ func (f *changeFlags) addTo(cmd *cobra.Command) {
 // A keyChange is what resolve or delete does to one key.
 type keyChange struct {
 	question string
+	caveat   string // said before the question, or else after the change
 	becomes  idem.State
 	records  *idem.Saved // shown before the question
 	apply    func(ctx context.Context, client *idem.Client, id idem.KeyID, revision string, change idem.Change) error
@@ -88,7 +89,8 @@ func (a *app) changeKey(cmd *cobra.Command, key string, f *changeFlags, encrypti
 			return rejected(exitRefused, err)
 		}
 		revision := cmp.Or(strings.ToLower(f.revision), seen.Revision)
-		if !f.yes && !change.DryRun {
+		asks := !f.yes && !change.DryRun
+		if asks {
 			trial := change
 			trial.DryRun = true
 			if err := c.apply(ctx, client, seen.KeyID, revision, trial); err != nil {
@@ -97,12 +99,15 @@ func (a *app) changeKey(cmd *cobra.Command, key string, f *changeFlags, encrypti
 			writeKey(a.stderr, newShownKey(seen, nil))
 			writeSaved(a.stderr, "TO RECORD", c.records)
 			a.note("")
-			if err := a.confirm(ctx, c.question); err != nil {
+			if err := a.confirm(ctx, strings.TrimSpace(c.caveat+" "+c.question)); err != nil {
 				return err
 			}
 		}
 		if err := c.apply(ctx, client, seen.KeyID, revision, change); err != nil {
 			return rejected(exitRefused, err)
+		}
+		if !asks && c.caveat != "" {
+			a.note("%s", c.caveat)
 		}
 		return a.print(changedKey{seen.KeyID, seen.State, c.becomes, change.DryRun}, func(w io.Writer) {
 			if change.DryRun {

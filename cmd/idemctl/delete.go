@@ -9,6 +9,8 @@ import (
 	"github.com/pgidem/pgidem/idem"
 )
 
+const sameDownstreamKeys = "A deleted key keeps its downstream keys, so a provider that remembers them answers a retry with the old charge. For a new one, use a new key."
+
 func (a *app) deleteCommand() *cobra.Command {
 	var flags changeFlags
 	var all bool
@@ -16,6 +18,7 @@ func (a *app) deleteCommand() *cobra.Command {
 		Use:   "delete {KEY | --all --scope SCOPE}",
 		Short: "Delete a key, or all of a scope's keys",
 		Long: `Delete a key, or all of a scope's keys. A retry of a deleted key runs its work from the start.
+Its downstream keys stay the same, so a provider that remembers them answers with the old charge.
 
 It refuses a key that has a live lease or has changed since it was shown. The old holder can no
 longer save, and "idemctl show" prints the audit record.`,
@@ -28,6 +31,7 @@ longer save, and "idemctl show" prints the audit record.`,
 			case !all && len(args) == 1:
 				return a.changeKey(cmd, args[0], &flags, nil, keyChange{
 					question: "Delete this key, so that a retry runs its work from the start?", becomes: idem.StateDeleted,
+					caveat: sameDownstreamKeys,
 					apply: func(ctx context.Context, client *idem.Client, id idem.KeyID, revision string, change idem.Change) error {
 						return client.Delete(ctx, id, revision, change)
 					},
@@ -63,6 +67,7 @@ func (a *app) deleteScope(ctx context.Context, client *idem.Client, d idem.Scope
 			return a.reportScope(seen, false, nil)
 		}
 		writeReport(a.stderr, seen, true, changedSinceCounted)
+		a.note(sameDownstreamKeys)
 		if err := a.confirm(ctx, fmt.Sprintf("Delete them from %q, so that a retry runs its work from the start?", d.Scopes)); err != nil {
 			return err
 		}

@@ -61,7 +61,7 @@ func Diagnose(ctx context.Context, e *engine.Engine) []Finding {
 	findings = append(findings, privileges)
 	switch stats, err := Count(ctx, e); {
 	case err == nil:
-		return append(findings, diagnoseBacklog(stats.Keys), diagnoseStuck(stats.Keys))
+		return append(findings, diagnoseBacklog(stats.Keys), diagnoseStuck(stats))
 	case privileges.Severity == failure:
 		return findings
 	default:
@@ -178,10 +178,14 @@ func diagnoseBacklog(keys map[store.State]int64) Finding {
 	return Finding{"prune_backlog", ok, detail, ""}
 }
 
-func diagnoseStuck(keys map[store.State]int64) Finding {
-	stuck, inDoubt := keys[store.StateStuck], keys[store.StateInDoubt]
-	if stuck+inDoubt > 0 {
-		return Finding{"stuck_keys", warning, fmt.Sprintf("%d stuck, %d in doubt", stuck, inDoubt), "list them with `idemctl stuck`, and settle them with `idemctl resolve`"}
+func diagnoseStuck(stats Stats) Finding {
+	if stats.HalfDone == 0 {
+		return Finding{"stuck_keys", ok, "none", ""}
 	}
-	return Finding{"stuck_keys", ok, "none", ""}
+	stuck, inDoubt := stats.Keys[store.StateStuck], stats.Keys[store.StateInDoubt]
+	detail := fmt.Sprintf("%d stuck, %d in doubt", stuck, inDoubt)
+	if open := stats.HalfDone - stuck - inDoubt; open > 0 {
+		detail += fmt.Sprintf(", %d open and half done", open)
+	}
+	return Finding{"stuck_keys", warning, detail, "list them with `idemctl stuck --half-done`, and settle them with `idemctl resolve`"}
 }
