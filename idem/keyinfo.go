@@ -3,7 +3,6 @@ package idem
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/pgidem/pgidem/internal/engine"
@@ -107,8 +106,8 @@ func (w Within) region() (operator.Region, error) {
 	var region operator.Region
 	namespaces := engine.Namespaces
 	if namespace := engine.Namespace(w.Namespace); namespace != "" {
-		if !slices.Contains(namespaces, namespace) {
-			return region, fmt.Errorf("%w: there is no namespace %q: use one of %v", ErrInvalidKey, namespace, namespaces)
+		if err := namespace.Check(); err != nil {
+			return region, err
 		}
 		namespaces, region.Prefix = []engine.Namespace{namespace}, namespace.StoredScope("")
 	}
@@ -123,8 +122,12 @@ func (w Within) region() (operator.Region, error) {
 // searchFor is the search for one key, whatever its scope in w.
 func (w Within) searchFor(key string) (operator.Search, error) {
 	region, err := w.region()
-	if keyErr := engine.CheckName("the key", key); keyErr != nil {
-		err = cmp.Or(err, fmt.Errorf("%w: %w", ErrInvalidKey, keyErr))
+	return operator.Search{Region: region, Key: key, WithFinishedSteps: true, Limit: maxScopesOfKey + 1}, cmp.Or(err, checkKey(key))
+}
+
+func checkKey(key string) error {
+	if err := engine.CheckName("the key", key); err != nil {
+		return fmt.Errorf("%w: %w", ErrInvalidKey, err)
 	}
-	return operator.Search{Region: region, Key: key, WithFinishedSteps: true, Limit: maxScopesOfKey + 1}, err
+	return nil
 }

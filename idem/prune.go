@@ -39,7 +39,8 @@ type PruneOptions struct {
 	// BatchSize is how many keys one transaction deletes at most, up to 100,000. Default: 1,000.
 	BatchSize int
 
-	// Pause is the rest after each batch, or none if negative. Default: 200 milliseconds.
+	// Pause is a fixed rest after each batch, or none if negative. By default it rests for 200
+	// milliseconds, but only while it deletes at least twice as fast as keys expire.
 	Pause time.Duration
 
 	// Progress is called after each batch with the counts so far.
@@ -102,7 +103,7 @@ func (c *Client) sweep(ctx context.Context, opts PruneOptions, s operator.Sweep)
 		return PruneReport{}, err
 	}
 	s.HalfDone, s.BeforeRetention, s.OlderThan, s.DryRun = opts.HalfDone, opts.BeforeRetention, opts.OlderThan, opts.DryRun
-	s.BatchSize, s.Pause = cmp.Or(opts.BatchSize, defaultBatchSize), cmp.Or(opts.Pause, defaultPause)
+	s.BatchSize, s.Pause, s.KeepUp = cmp.Or(opts.BatchSize, defaultBatchSize), cmp.Or(opts.Pause, defaultPause), opts.Pause == 0
 	s.Progress = func(t operator.Tally) {
 		if opts.Progress != nil {
 			opts.Progress(newPruneReport(t))
@@ -120,7 +121,7 @@ func (c *Client) pruneInBackground(ctx context.Context) {
 	case err != nil:
 		log.Warn("pgidem: could not prune, and will try again", "deleted", report.Deleted, "error", err)
 	case report.Kept.HalfDone > 0:
-		log.Warn("pgidem: half-done keys are past their retention: see `idemctl stuck`", "keys", report.Kept.HalfDone, "deleted", report.Deleted)
+		log.Warn("pgidem: half-done keys are past their retention: see `idemctl stuck --half-done`", "keys", report.Kept.HalfDone, "deleted", report.Deleted)
 	default:
 		log.Debug("pgidem: pruned", "deleted", report.Deleted)
 	}

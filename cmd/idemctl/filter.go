@@ -21,7 +21,13 @@ func (f *scopeFlags) addTo(cmd *cobra.Command) {
 }
 
 func (f *scopeFlags) within() idem.Within {
-	return idem.Within{Namespace: strings.ToLower(f.namespace), Scopes: f.scopes}
+	return idem.Within{Namespace: parseNamespace(f.namespace), Scopes: f.scopes}
+}
+
+// parseNamespace takes an entry point in any case. An operation's name keeps its own.
+func parseNamespace(text string) string {
+	entry, _, _ := strings.Cut(text, "/")
+	return strings.ToLower(entry) + text[len(entry):]
 }
 
 // filterFlags are what list and stuck search by.

@@ -91,10 +91,14 @@ func (f *outcomeFlags) response() (*idem.SavedResponse, error) {
 		header.Add(strings.TrimSpace(name), strings.TrimSpace(value))
 	}
 	body, err := textOrFile("body", f.body, f.bodyFile)
+	return newSavedResponse(f.status, header, body), err
+}
+
+func newSavedResponse(status int, header http.Header, body []byte) *idem.SavedResponse {
 	if header["Content-Type"] == nil && json.Valid(body) {
 		header.Set("Content-Type", "application/json")
 	}
-	return &idem.SavedResponse{Status: f.status, Header: header, Body: body}, err
+	return &idem.SavedResponse{Status: status, Header: header, Body: body}
 }
 
 func textOrFile(flag, text, file string) ([]byte, error) {

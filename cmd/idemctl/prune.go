@@ -1,12 +1,7 @@
 package main
 
 import (
-	"fmt"
-	"os"
-	"time"
-
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/pgidem/pgidem/idem"
 )
@@ -18,7 +13,7 @@ type pruneFlags struct {
 }
 
 func (a *app) pruneCommand() *cobra.Command {
-	f := pruneFlags{opts: idem.PruneOptions{Pause: 200 * time.Millisecond}}
+	var f pruneFlags
 	cmd := &cobra.Command{
 		Use:   "prune",
 		Short: "Delete keys that are past their retention",
@@ -31,13 +26,16 @@ its batch.`,
   idemctl prune --older-than 7d --dry-run
   idemctl prune --scope load-test --older-than 1h --before-retention`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			opts, err := f.options()
+			opts, err := f.options(cmd.Flags().Changed("pause"))
 			if err != nil {
 				return err
 			}
 			return a.withClient(cmd.Context(), nil, func(client *idem.Client) error {
-				progress := a.newProgressLine(opts.DryRun)
-				opts.Progress = progress.update
+				progress := a.newProgressLine("deleted")
+				if opts.DryRun {
+					progress.verb = "counted"
+				}
+				opts.Progress = func(report idem.PruneReport) { progress.update(report.Deleted) }
 				report, err := client.Prune(cmd.Context(), opts)
 				progress.erase()
 				return a.printReport(report, opts.DryRun, "written more recently than --older-than", err)
@@ -51,14 +49,14 @@ its batch.`,
 	flags.BoolVar(&f.opts.BeforeRetention, "before-retention", false, "also delete keys within their retention, whose retries then run again (needs --older-than)")
 	flags.BoolVar(&f.opts.HalfDone, "half-done", false, "also delete stuck, in-doubt and half-done open keys, with an audit record each (needs --reason)")
 	flags.IntVar(&f.opts.BatchSize, "batch-size", 1000, "the most keys in one transaction, up to 100000")
-	flags.Var(durationVar(&f.opts.Pause), "pause", "the rest after each batch; 0 for full speed")
+	flags.Var(durationVar(&f.opts.Pause), "pause", "a fixed rest after each batch; 0 for full speed (default: 200ms, and less to keep up with expiring keys)")
 	return cmd
 }
 
-func (f *pruneFlags) options() (opts idem.PruneOptions, err error) {
+func (f *pruneFlags) options(pauseGiven bool) (opts idem.PruneOptions, err error) {
 	opts = f.opts
 	opts.Within, opts.DryRun = f.within(), f.DryRun
-	if opts.Pause == 0 {
+	if pauseGiven && opts.Pause == 0 {
 		opts.Pause = -1 // zero would be the library's default
 	}
 	switch {
@@ -70,37 +68,4 @@ func (f *pruneFlags) options() (opts idem.PruneOptions, err error) {
 		opts.Change, err = f.change()
 	}
 	return opts, err
-}
-
-// A progressLine rewrites one line of a terminal. Anywhere else it writes nothing.
-type progressLine struct {
-	terminal *os.File // or nil
-	verb     string
-	shownAt  time.Time
-}
-
-const eraseLine = "\r\x1b[K"
-
-func (a *app) newProgressLine(dryRun bool) *progressLine {
-	p := &progressLine{verb: "deleted"}
-	if dryRun {
-		p.verb = "counted"
-	}
-	if file, ok := a.stderr.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
-		p.terminal = file
-	}
-	return p
-}
-
-func (p *progressLine) update(report idem.PruneReport) {
-	if p.terminal != nil && time.Since(p.shownAt) >= 100*time.Millisecond {
-		p.shownAt = time.Now()
-		fmt.Fprintf(p.terminal, "%s%s %s so far", eraseLine, countOfKeys(report.Deleted), p.verb)
-	}
-}
-
-func (p *progressLine) erase() {
-	if !p.shownAt.IsZero() {
-		fmt.Fprint(p.terminal, eraseLine)
-	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/pgidem/pgidem/internal/store"
@@ -12,6 +13,14 @@ import (
 
 // Namespaces lists every Namespace.
 var Namespaces = []Namespace{Do, HTTP, Webhook, Agent}
+
+// Check refuses a namespace that no entry point has.
+func (n Namespace) Check() error {
+	if !slices.Contains(Namespaces, n) {
+		return fmt.Errorf("%w: there is no namespace %q: use one of %v", ErrInvalidKey, n, Namespaces)
+	}
+	return nil
+}
 
 // Operate runs an operator's call to the database, and words its failure. The call has no deadline,
 // so Close cancels it and then waits for it.

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"bytes"
 	"fmt"
 
 	"github.com/pgidem/pgidem/internal/fingerprint"
@@ -30,7 +29,7 @@ func judge(r *Request, row store.Row) (action, error) {
 		return refuse, ErrNotReserved
 	}
 
-	if !bytes.Equal(row.Fingerprint, r.Fingerprint) {
+	if !fingerprint.Matches(row.Fingerprint, r.Fingerprint) {
 		if !fingerprint.Known(row.Fingerprint) {
 			return refuse, fmt.Errorf("%w: its fingerprint is in a format that this version does not know: upgrade pgidem", ErrUnreadable)
 		}

@@ -21,6 +21,7 @@ type (
 	Record   = store.Record
 	Audit    = store.Audit
 	AuditRow = store.AuditRow
+	Finished = store.Finished
 )
 
 // Find returns the keys that match, oldest first. If the search names a key, it also returns what

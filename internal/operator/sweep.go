@@ -21,6 +21,7 @@ type Sweep struct {
 	DryRun         bool
 	BatchSize      int
 	Pause          time.Duration
+	KeepUp         bool // leave out the pause while keys fall due too fast for it
 	Progress       func(Tally)
 
 	tally        Tally
@@ -74,15 +75,22 @@ func (s *Sweep) deleteKeys(ctx context.Context, db *store.Store) (err error) {
 			return err
 		}
 	}
+	pace := pace{countedTo: s.tally.StartedAt}
 	return db.Walk(ctx, s.Region, until, s.BatchSize, func(keys []store.Candidate) error {
 		deleted, err := s.deleteBatch(ctx, db, keys)
 		if err != nil {
 			return err
 		}
 		s.Progress(s.tally)
-		if deleted > 0 && len(keys) == s.BatchSize {
-			s.rest(ctx)
+		if deleted == 0 || len(keys) < s.BatchSize || s.DryRun {
+			return nil
 		}
+		if s.KeepUp {
+			if behind, err := pace.behind(ctx, db, len(keys)); behind || err != nil {
+				return err
+			}
+		}
+		rest(ctx, s.Pause)
 		return nil
 	})
 }
@@ -121,22 +129,23 @@ func (s *Sweep) remove(ctx context.Context, db *store.Store, keys []store.Candid
 }
 
 func (s *Sweep) deleteLeases(ctx context.Context, db *store.Store) error {
-	for !s.DryRun {
+	for pause := s.Pause; !s.DryRun; {
 		deleted, err := db.PruneLeases(ctx, s.BatchSize)
 		if s.tally.Leases += deleted; err != nil || deleted < int64(s.BatchSize) {
 			return err
 		}
-		s.rest(ctx)
+		rest(ctx, pause)
+		if s.KeepUp {
+			pause /= 2 // or leases that lapse faster than this would keep the sweep from ever ending
+		}
 	}
 	return nil
 }
 
-func (s *Sweep) rest(ctx context.Context) {
-	if s.Pause > 0 && !s.DryRun {
-		select {
-		case <-time.After(s.Pause):
-		case <-ctx.Done():
-		}
+func rest(ctx context.Context, pause time.Duration) {
+	select {
+	case <-time.After(pause):
+	case <-ctx.Done():
 	}
 }
 

@@ -25,6 +25,12 @@ func (s *Store) LastRetryUntil(ctx context.Context) (time.Time, error) {
 	return read(ctx, s, (*db.Queries).LastRetryUntil)
 }
 
+// CountDueSince counts the keys whose retry_until has passed since then.
+func (s *Store) CountDueSince(ctx context.Context, since time.Time) (due db.CountDueSinceRow, err error) {
+	err = s.operate(ctx, pinSettings(Timeout), into(&due, (*db.Queries).CountDueSince, since))
+	return due, err
+}
+
 // Walk visits the keys whose retry_until is no later than until, in the order of its index. Only
 // the last batch has fewer keys than size.
 func (s *Store) Walk(ctx context.Context, in Region, until time.Time, size int, visit func([]Candidate) error) error {

@@ -22,7 +22,7 @@ const fewestKeys = 10_000
 
 type options struct {
 	keys, rounds, rate int
-	round              time.Duration
+	round, flood       time.Duration
 }
 
 func main() {
@@ -31,6 +31,7 @@ func main() {
 	flag.IntVar(&opts.rounds, "rounds", 5, "rounds of live traffic for each pace of prune")
 	flag.DurationVar(&opts.round, "round", 10*time.Second, "the longest that a round lasts")
 	flag.IntVar(&opts.rate, "rate", 1000, "live calls a second")
+	flag.DurationVar(&opts.flood, "flood", time.Minute, "how long Do writes at full speed beside PruneEvery")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
@@ -43,8 +44,8 @@ func main() {
 }
 
 func run(ctx context.Context, opts options, out io.Writer) (err error) {
-	if opts.keys < fewestKeys || opts.rounds < 1 || opts.round <= 0 || opts.rate < 1 {
-		return fmt.Errorf("-keys must be at least %d, and -rounds, -round and -rate positive", fewestKeys)
+	if opts.keys < fewestKeys || opts.rounds < 1 || opts.round <= 0 || opts.rate < 1 || opts.flood <= 0 {
+		return fmt.Errorf("-keys must be at least %d, and -rounds, -round, -rate and -flood positive", fewestKeys)
 	}
 	serverURL, stopServer, err := testdb.Start(ctx)
 	if err != nil {
@@ -55,7 +56,7 @@ func run(ctx context.Context, opts options, out io.Writer) (err error) {
 	defer func() { err = errors.Join(err, b.close()) }()
 
 	fmt.Fprintf(out, "%d cores, %s, %d keys\n", runtime.NumCPU(), runtime.Version(), opts.keys)
-	for _, stage := range []func(context.Context) error{b.open, b.load, b.show, b.stuck, b.traffic, b.prune} {
+	for _, stage := range []func(context.Context) error{b.open, b.load, b.show, b.stuck, b.traffic, b.prune, b.keepUp} {
 		if err := stage(ctx); err != nil {
 			return err
 		}

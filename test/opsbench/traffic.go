@@ -60,6 +60,9 @@ func (b *bench) runRound(ctx context.Context, p *pace, share int64) error {
 	if _, err := b.pool.Exec(ctx, "CHECKPOINT"); err != nil {
 		return err
 	}
+	if err := b.scheduleExpiries(ctx); err != nil {
+		return err
+	}
 	round, end := context.WithTimeout(ctx, b.round)
 	defer end()
 	var pruner sync.WaitGroup
@@ -93,7 +96,7 @@ func (b *bench) callUntil(ctx context.Context, done <-chan struct{}) (latencies 
 	for next := time.Now(); ; {
 		calls.Go(func() {
 			began := time.Now()
-			_, err := idem.Do(ctx, b.client, idem.Request{Scope: "live", Key: rand.Text()}, func(context.Context) (string, error) { return "receipt", nil })
+			err := newKey(ctx, b.client)
 			took := time.Since(began)
 			mu.Lock()
 			defer mu.Unlock()
@@ -107,4 +110,23 @@ func (b *bench) callUntil(ctx context.Context, done <-chan struct{}) (latencies 
 			return latencies, failure
 		}
 	}
+}
+
+// scheduleExpiries makes keys fall due in the coming round as fast as new ones are written, as
+// they do in a steady service. They outlive the run, so that the backlog stays known.
+func (b *bench) scheduleExpiries(ctx context.Context) error {
+	_, err := b.pool.Exec(ctx, `
+		INSERT INTO `+b.schema+`.idem_keys (
+			token, key, scope, fingerprint, status, retention_ms, attempts, at_most_once, owner, operation,
+			created_at, claimed_at, updated_at, lease_until, retry_until, expires_at
+		)
+		SELECT n, gen_random_uuid()::text, 'do:due', '', 'done', 0, 1, false, '', '',
+			now(), now(), now(), now(), now() + n * interval '1 s' / $1::int, now() + '1 day'
+		FROM generate_series(1, $2::int) n`, b.rate, int(b.round.Seconds()*float64(b.rate)))
+	return err
+}
+
+func newKey(ctx context.Context, client *idem.Client) error {
+	_, err := idem.Do(ctx, client, idem.Request{Scope: "live", Key: rand.Text()}, func(context.Context) (string, error) { return "receipt", nil })
+	return err
 }

@@ -1,0 +1,144 @@
+package idem
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/pgidem/pgidem/internal/engine"
+	"github.com/pgidem/pgidem/internal/fingerprint"
+	"github.com/pgidem/pgidem/internal/operator"
+)
+
+// An ImportedKey is work that finished before the application used pgidem.
+type ImportedKey struct {
+	Scope, Key string // as the application will send them
+
+	// Input is the [Request.Input] that a retry must have. If it is nil, any input replays.
+	// Keys of the "http" and "webhook" namespaces take none.
+	Input any
+
+	// Result is what a retry gets. Nothing here can check that it decodes into what the
+	// application's function returns.
+	Result Saved
+
+	// FinishedAt is when the retention begins. Default, and at the latest: the start of the import.
+	FinishedAt time.Time
+
+	Operation string
+	Labels    map[string]string
+}
+
+// ImportOptions configure [Client.Import].
+type ImportOptions struct {
+	// Namespace is the entry point that retries will come through, as in [Call]. Default: "do".
+	Namespace string
+
+	// Retention is how long each key lasts. Default: [Config.Retention]. Webhooks, whose senders
+	// redeliver for much longer, have no default.
+	Retention time.Duration
+
+	// DryRun checks every row, and stores none.
+	DryRun bool
+
+	// Progress is called after each batch with the counts so far.
+	Progress func(ImportReport)
+}
+
+// An ImportReport counts the rows that [Client.Import] has read.
+type ImportReport struct {
+	Rows     int64 `json:"rows"`
+	Imported int64 `json:"imported"` // zero in a dry run, as is Existing
+	Existing int64 `json:"existing"` // the key was stored already, and is as it was
+	Expired  int64 `json:"expired"`  // its retention had passed, so it was left out
+}
+
+// Import stores finished keys from another system, so that a retry across the cut-over replays.
+// It never changes a key that exists, in any state, so it is safe to repeat and to run beside
+// live traffic. It holds one batch of rows in memory.
+//
+// It stops at the first row that is bad or comes with an error, and names it. The rows before that
+// one are stored, and the report is valid beside any error.
+func (c *Client) Import(ctx context.Context, rows iter.Seq2[ImportedKey, error], opts ImportOptions) (ImportReport, error) {
+	namespace := cmp.Or(engine.Namespace(opts.Namespace), engine.Do)
+	switch err := namespace.Check(); {
+	case err != nil:
+		return ImportReport{}, err
+	case rows == nil:
+		return ImportReport{}, errors.New("pgidem: the rows to import are nil")
+	case namespace == engine.Agent:
+		return ImportReport{}, errors.New("pgidem: an agent's intents cannot be imported: only pgidem makes their IDs")
+	case namespace == engine.Webhook && opts.Retention == 0:
+		return ImportReport{}, errors.New("pgidem: webhook keys need a retention: give the handler's, which is 35 days by default")
+	case opts.Retention < 0 || opts.Retention > engine.MaxRetention:
+		return ImportReport{}, fmt.Errorf("pgidem: Retention is %v, and must be between zero and 100 years", opts.Retention)
+	}
+	job := operator.Import{Retention: cmp.Or(opts.Retention, engine.Of(c).Config().Retention), DryRun: opts.DryRun}
+	job.Progress = func(counts operator.Imported) {
+		if opts.Progress != nil {
+			opts.Progress(ImportReport(counts))
+		}
+	}
+	counts, err := job.Run(ctx, engine.Of(c), checkedRows(namespace, rows))
+	return ImportReport(counts), err
+}
+
+func checkedRows(namespace engine.Namespace, rows iter.Seq2[ImportedKey, error]) iter.Seq2[operator.Finished, error] {
+	return func(yield func(operator.Finished, error) bool) {
+		number := 0
+		for row, err := range rows {
+			number++
+			var key operator.Finished
+			if err == nil {
+				key, err = row.stored(namespace)
+			}
+			if err != nil {
+				err = fmt.Errorf("pgidem: %s: %w", row.describe(number), err)
+			}
+			if !yield(key, err) {
+				return
+			}
+		}
+	}
+}
+
+func (k ImportedKey) describe(number int) string {
+	if k.Key == "" {
+		return fmt.Sprintf("row %d", number)
+	}
+	return fmt.Sprintf("row %d, with the key %.80q", number, k.Key)
+}
+
+func (k ImportedKey) stored(namespace engine.Namespace) (key operator.Finished, err error) {
+	if err := cmp.Or(checkKey(k.Key), engine.CheckFilter(k.Operation, []string{k.Scope}, k.Labels)); err != nil {
+		return key, err
+	}
+	key = operator.Finished{Operation: k.Operation, Labels: k.Labels, At: k.FinishedAt}
+	key.Key, key.Scope = k.Key, namespace.StoredScope(k.Scope)
+	if key.Fingerprint, err = k.fingerprint(namespace); err != nil {
+		return key, err
+	}
+	key.Result, err = k.Result.encode(namespace == engine.HTTP, false)
+	return key, err
+}
+
+func (k ImportedKey) fingerprint(namespace engine.Namespace) ([]byte, error) {
+	switch named := namespace == engine.HTTP || namespace == engine.Webhook; {
+	case named && k.Scope == "":
+		return nil, fmt.Errorf("the scope is empty, and no %s key's is: give the caller's scope, or the webhook's name", namespace)
+	case named && k.Input != nil:
+		return nil, fmt.Errorf("%s keys are imported without an input: leave it out", namespace)
+	case namespace == engine.Webhook:
+		return fingerprint.Bytes(nil), nil // that of every event
+	case k.Input == nil:
+		return fingerprint.Any(), nil
+	}
+	sum, err := fingerprint.Value(k.Input)
+	if err != nil {
+		return nil, fmt.Errorf("the input cannot be fingerprinted: %w", err)
+	}
+	return sum, nil
+}

@@ -1,0 +1,100 @@
+package operator
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/pgidem/pgidem/internal/engine"
+	"github.com/pgidem/pgidem/internal/store"
+)
+
+// A batch of an import ends at whichever of these it reaches first.
+const (
+	importBatchKeys  = 1000
+	importBatchBytes = 4 << 20
+)
+
+// An Import stores finished keys in batches.
+type Import struct {
+	Retention time.Duration
+	DryRun    bool
+	Progress  func(Imported)
+
+	counts     Imported
+	batch      []Finished
+	batchBytes int
+}
+
+// Imported has the fields of idem.ImportReport.
+type Imported struct{ Rows, Imported, Existing, Expired int64 }
+
+// Run reads keys, whose results are not yet sealed, up to their first error. It stores all that
+// came before that error, and then returns it.
+func (im Import) Run(ctx context.Context, e *engine.Engine, keys iter.Seq2[Finished, error]) (Imported, error) {
+	var badRow error
+	err := e.Operate(ctx, func(ctx context.Context, db *store.Store) error {
+		now, err := db.Now(ctx)
+		if err != nil {
+			return err
+		}
+		for key, err := range keys {
+			if badRow = err; badRow != nil {
+				break
+			}
+			if key.Result, err = e.Seal(key.ID, "", key.Result); err != nil {
+				return err
+			}
+			im.add(key, now)
+			if im.counts.Rows%importBatchKeys == 0 || im.batchBytes >= importBatchBytes {
+				if err := im.flush(ctx, db); err != nil {
+					return err
+				}
+			}
+		}
+		return im.flush(ctx, db)
+	})
+	return im.counts, cmp.Or(err, badRow)
+}
+
+func (im *Import) add(key Finished, now time.Time) {
+	im.counts.Rows++
+	key.Row, key.Token = im.counts.Rows, engine.NewToken()
+	if key.At.IsZero() || key.At.After(now) {
+		key.At = now
+	}
+	if !key.At.Add(im.Retention).After(now) {
+		im.counts.Expired++
+		return
+	}
+	im.batch, im.batchBytes = append(im.batch, key), im.batchBytes+len(key.Result)
+}
+
+func (im *Import) flush(ctx context.Context, db *store.Store) error {
+	if len(im.batch) > 0 && !im.DryRun {
+		stored, err := im.store(ctx, db)
+		if err != nil {
+			return err
+		}
+		im.counts.Imported += stored
+		im.counts.Existing += int64(len(im.batch)) - stored
+	}
+	im.batch, im.batchBytes = nil, 0
+	im.Progress(im.counts)
+	return ctx.Err()
+}
+
+// store outlasts a transaction that is writing one of the batch's keys, if that ends soon.
+func (im *Import) store(ctx context.Context, db *store.Store) (stored int64, err error) {
+	patience, cancel := context.WithTimeoutCause(ctx, time.Minute, fmt.Errorf("it is one of the rows up to row %d: import again", im.counts.Rows))
+	defer cancel()
+	graced, cancel := withGrace(ctx)
+	defer cancel()
+	err = store.WhileBusy(patience, func(context.Context) error {
+		stored, err = db.Import(graced, im.batch, im.Retention)
+		return err
+	})
+	return stored, err
+}

@@ -1,0 +1,50 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/pgidem/pgidem/db"
+)
+
+// A Finished key is one whose work was done elsewhere.
+type Finished struct {
+	Hold
+	Row                 int64 // counts up through an import
+	Operation           string
+	Labels              map[string]string
+	Fingerprint, Result []byte
+	At                  time.Time
+}
+
+// Import stores those of the keys that are new, and counts them. Claims of these keys wait for its
+// commit, so it does not wait itself: if a transaction is writing one it returns ErrBusy.
+func (s *Store) Import(ctx context.Context, keys []Finished, retention time.Duration) (int64, error) {
+	params := db.ImportKeysParams{Owner: s.cfg.Owner, RetentionMs: milliseconds(retention)}
+	for _, key := range keys {
+		params.RowNumbers = append(params.RowNumbers, key.Row)
+		params.Tokens = append(params.Tokens, key.Token)
+		params.Keys = append(params.Keys, key.Key)
+		params.Scopes = append(params.Scopes, key.Scope)
+		params.Fingerprints = append(params.Fingerprints, key.Fingerprint)
+		params.Operations = append(params.Operations, key.Operation)
+		params.Labels = append(params.Labels, labelsJSON(key.Labels))
+		params.Results = append(params.Results, key.Result)
+		params.FinishedAt = append(params.FinishedAt, key.At)
+	}
+	var stored []bool
+	if err := s.operate(ctx, pinSettings(briefWait), flushPromptly, into(&stored, (*db.Queries).ImportKeys, params)); err != nil {
+		return 0, err
+	}
+	return int64(len(stored)), nil
+}
+
+// labelsJSON is empty for no labels.
+func labelsJSON(labels map[string]string) string {
+	if len(labels) == 0 {
+		return ""
+	}
+	encoded, _ := json.Marshal(labels) // strings cannot fail
+	return string(encoded)
+}
