@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"net/http"
-	"runtime"
 	"time"
 
 	"github.com/gofiber/fiber/v3"
@@ -19,117 +17,67 @@ import (
 
 var errBrokenOff = errors.New("idemfiber: the response was broken off")
 
-// A call is one request's way through the middleware.
-//
-// fiber reads a streamed body after its handlers have returned, and the middleware can return only
-// once it has seen that body. So the middleware runs as a coroutine, which pauses for fiber's
-// handlers and again if a stream begins. Only one side runs at a time.
-type call struct {
-	c       fiber.Ctx
-	request *http.Request // as the middleware got it
-	outer   http.Header   // the response's header, as outer middleware left it
-	reply   reply
-
-	pause  func(struct{}) bool
-	resume func() (struct{}, bool)
-	stop   func()
-
-	// What the middleware gives its handler.
-	w http.ResponseWriter
-	r *http.Request
-
-	// How fiber's handlers ended.
-	err      error // one that is left for fiber to render
-	panicked any
-	stream   *fasthttp.Response // holds a body that is yet to be read
-}
-
-type callKey struct{}
-
-func callOf(r *http.Request) *call {
-	call, _ := r.Context().Value(callKey{}).(*call)
-	return call
-}
-
-func serve(c fiber.Ctx, protected http.Handler) error {
-	call := &call{c: c, outer: headerOf(c.Response())}
-	call.reply.header = call.outer.Clone()
-	call.request = newRequest(context.WithValue(c.Context(), callKey{}, call), c)
-	call.resume, call.stop = iter.Pull(func(pause func(struct{}) bool) {
-		defer call.catchAbort()
-		call.pause = pause
-		protected.ServeHTTP(&call.reply, call.request)
-	})
-
-	_, paused := call.resume()
-	if paused && call.r == call.request { // passed through
-		call.resume()
-		return c.Next()
+func serve(c fiber.Ctx, guard *idemhttp.Guard) error {
+	reply, given := newReply(c.Response()), newRequest(c)
+	x := guard.Claim(reply, given)
+	if x == nil {
+		reply.send()
+		return nil
 	}
-	if paused {
-		call.next()
-		_, paused = call.resume()
-	}
-	switch {
-	case call.err != nil:
-		return call.err
-	case paused:
-		call.streamRest()
-	default:
-		call.reply.send(c.Response(), call.outer)
-	}
-	return nil
-}
 
-// handle is the middleware's handler.
-func (call *call) handle(w http.ResponseWriter, r *http.Request) {
-	call.w, call.r = w, r
-	if !call.pause(struct{}{}) {
-		if call.panicked != nil {
-			panic(call.panicked)
-		}
-		runtime.Goexit()
-	}
-	if call.stream != nil {
-		call.copyStream()
-	}
-}
-
-// next runs the rest of fiber's chain, and moves its response to the middleware.
-func (call *call) next() {
-	c, ctx := call.c, call.r.Context()
-	leave := enter(c, call.request, call.r)
-	returned := false
+	var stream *fasthttp.Response
 	defer func() {
-		if !returned {
-			call.panicked = recover()
+		if stream == nil { // a stream outlives this call
+			x.Close(recover())
+		}
+	}()
+	stream, err := next(c, x, given, reply)
+	if stream != nil {
+		return serveStream(x, stream, reply)
+	}
+	idemhttp.Fail(x.Request().Context(), err)
+	if x.Finish() != nil {
+		return errBrokenOff
+	}
+	if err == nil {
+		reply.send()
+	}
+	return err
+}
+
+// next runs the rest of fiber's chain, and moves its response to x. It returns a body that is yet to
+// be read, or an error that is left for fiber to render, or neither.
+func next(c fiber.Ctx, x *idemhttp.Exchange, given *http.Request, reply *reply) (*fasthttp.Response, error) {
+	leave, abandoned := enter(c, given, x.Request()), false
+	defer func() {
+		if !abandoned {
 			leave()
-			resetResponse(c.Response(), call.outer)
-			call.stop() // ends the attempt, and panics again here, where the stack still shows why
+			reply.reset()
 		}
 	}()
 
-	err := c.Next()
-	switch {
-	case c.IsAbandoned() && !ended(call.request.Context()):
-		// A timeout further in has answered, and its handler is still using c.
-		call.err, returned = cmp.Or(err, error(fiber.ErrServiceUnavailable)), true
-		idemhttp.Fail(ctx, call.err)
-		return
+	switch err := c.Next(); {
+	case c.IsAbandoned() && !ended(given.Context()):
+		abandoned = true // a timeout further in has answered, and its handler is still using c
+		return nil, cmp.Or(err, error(fiber.ErrServiceUnavailable))
 	case err == nil:
-		call.record()
-	case errors.Is(err, ctx.Err()): // outer middleware words its own timeout
-		call.err = err
-		idemhttp.Fail(ctx, err)
-	default:
-		if c.App().ErrorHandler(c, err) != nil {
-			_ = c.SendStatus(http.StatusInternalServerError) // as fiber does; it cannot fail
-		}
-		call.record()
+	case errors.Is(err, x.Request().Context().Err()): // outer middleware words its own timeout
+		return nil, err
+	case c.App().ErrorHandler(c, err) != nil:
+		_ = c.SendStatus(http.StatusInternalServerError) // as fiber does; it cannot fail
 	}
-	returned = true
-	leave()
-	resetResponse(c.Response(), call.outer)
+
+	w, response := x.Writer(), c.Response()
+	clear(w.Header())
+	copyHeader(w.Header(), response)
+	if response.IsBodyStream() {
+		return takeStream(response), nil
+	}
+	if status := response.StatusCode(); status != http.StatusOK || len(response.Body()) > 0 { // or else nothing was written
+		w.WriteHeader(status)
+		_, _ = w.Write(response.Body()) // it fails only for a status that has no body
+	}
+	return nil, nil
 }
 
 // ended asks the clock too, because a context hears of its parent's deadline a moment late.
@@ -138,61 +86,54 @@ func ended(ctx context.Context) bool {
 	return ctx.Err() != nil || ok && !time.Now().Before(deadline)
 }
 
-// record gives the middleware what the handlers have left in fiber's response.
-func (call *call) record() {
-	response, header := call.c.Response(), call.w.Header()
-	clear(header)
-	copyHeader(header, response)
-	switch status := response.StatusCode(); {
-	case response.IsBodyStream():
-		call.stream = takeStream(response)
-	case status != http.StatusOK || len(response.Body()) > 0: // or else nothing was written
-		call.w.WriteHeader(status)
-		_, _ = call.w.Write(response.Body()) // it fails only for a status that has no body
-	}
-}
-
-func (call *call) copyStream() {
-	call.reply.beforeStreaming = func() { call.pause(struct{}{}) }
-	call.w.WriteHeader(call.stream.StatusCode())
-	var to io.Writer = call.w
-	if call.stream.Header.ContentLength() < 0 {
-		to = flushing{call.w}
-	}
-	err := call.stream.BodyWriteTo(to)
-	call.reply.beforeStreaming = nil
-	if err != nil && !errors.Is(err, http.ErrBodyNotAllowed) {
-		panic(http.ErrAbortHandler) // half a body must not be saved
-	}
-}
-
-// streamRest lets the middleware go on while fiber sends what it writes. It does not touch c again.
-func (call *call) streamRest() {
-	body, pipe := io.Pipe()
-	call.reply.sendStream(call.c.Response(), call.outer, body, pipe)
+// serveStream returns once the first byte may leave, or the response is whole. fiber sends nothing
+// until then, so the rest is copied and saved in the background.
+func serveStream(x *idemhttp.Exchange, stream *fasthttp.Response, reply *reply) error {
+	streaming, finished := make(chan struct{}), make(chan error, 1)
+	reply.streaming = streaming
 	go func() {
-		defer func() {
-			if panicked := recover(); panicked != nil { // fasthttp too survives a panic in a body's reader
-				call.err = fmt.Errorf("%w: %v", errBrokenOff, panicked)
-			}
-			pipe.CloseWithError(call.err)
-		}()
-		call.resume()
+		err := finishStream(x, stream, reply)
+		if reply.pipe != nil {
+			reply.pipe.CloseWithError(err)
+		} else {
+			finished <- err
+		}
 	}()
+
+	select {
+	case <-streaming:
+		return nil
+	case err := <-finished:
+		if err == nil {
+			reply.send()
+		}
+		return err
+	}
 }
 
-// catchAbort stands in for net/http's server, which knows this panic. fasthttp would crash.
-func (call *call) catchAbort() {
-	if call.panicked != nil {
-		return
+func finishStream(x *idemhttp.Exchange, stream *fasthttp.Response, reply *reply) (err error) {
+	defer x.Close(nil)
+	defer func() {
+		if panicked := recover(); panicked != nil { // fasthttp too survives a panic in a body's reader
+			err = fmt.Errorf("panic: %v", panicked)
+		}
+		if err != nil {
+			idemhttp.Fail(x.Request().Context(), err)
+			err = errBrokenOff // fiber would show the cause to the client
+		}
+	}()
+
+	w := x.Writer()
+	w.WriteHeader(stream.StatusCode())
+	var to io.Writer = w
+	if stream.Header.ContentLength() < 0 {
+		to = flushing{w}
 	}
-	switch panicked := recover(); panicked {
-	case nil:
-	case http.ErrAbortHandler:
-		call.err = errBrokenOff
-	default:
-		panic(panicked)
+	if err := stream.BodyWriteTo(to); err != nil && !errors.Is(err, http.ErrBodyNotAllowed) {
+		return err // half a body must not be saved
 	}
+	reply.streaming = nil
+	return x.Finish()
 }
 
 type flushing struct{ w http.ResponseWriter }

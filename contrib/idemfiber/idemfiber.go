@@ -19,12 +19,16 @@ import (
 // It has the app's ErrorHandler render a handler's error at once, so that the response can be
 // saved. As with fiber's own logger, the error then goes no further.
 func New(client *idem.Client, cfg idemhttp.Config) (fiber.Handler, error) {
-	wrap, err := idemhttp.New(client, cfg)
+	guard, err := idemhttp.NewGuard(client, cfg)
 	if err != nil {
 		return nil, err
 	}
-	protected := wrap(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { callOf(r).handle(w, r) }))
-	return func(c fiber.Ctx) error { return serve(c, protected) }, nil
+	return func(c fiber.Ctx) error {
+		if !guard.Covers(c.Method()) {
+			return c.Next()
+		}
+		return serve(c, guard)
+	}, nil
 }
 
 // Scope makes an [idemhttp.Config.Scope] of a function that reads the caller from fiber's context.
@@ -42,8 +46,8 @@ func Scope(scope func(fiber.Ctx) (string, error)) func(*http.Request) (string, e
 // Context returns fiber's context inside any function of the [idemhttp.Config] that [New] was given.
 // It returns nil for a request that has not come through [New]'s middleware.
 func Context(r *http.Request) fiber.Ctx {
-	if call := callOf(r); call != nil {
-		return call.c
-	}
-	return nil
+	c, _ := r.Context().Value(contextKey{}).(fiber.Ctx)
+	return c
 }
+
+type contextKey struct{}

@@ -10,14 +10,22 @@ import (
 	"github.com/valyala/fasthttp"
 )
 
-// A reply is the client as the middleware sees it. It collects a response, or feeds a stream.
+// A reply is the client as the guard sees it. It collects a response, or feeds a stream.
 type reply struct {
+	response *fasthttp.Response
+	outer    http.Header // the response's header, as outer middleware left it
+
 	header http.Header
 	status int
 	body   []byte
 
-	beforeStreaming func() // set while the handler's stream is read; it returns once pipe is set
-	pipe            io.Writer
+	streaming chan struct{} // set while the handler's stream is read, and closed once pipe is set
+	pipe      *io.PipeWriter
+}
+
+func newReply(response *fasthttp.Response) *reply {
+	outer := headerOf(response)
+	return &reply{response: response, outer: outer, header: outer.Clone()}
 }
 
 func (r *reply) Header() http.Header { return r.header }
@@ -37,31 +45,38 @@ func (r *reply) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+// Flush hands fiber a body that is still to come, if the handler's is a stream. After that the
+// response is fiber's alone.
 func (r *reply) Flush() {
 	r.WriteHeader(http.StatusOK)
-	if r.pipe == nil && r.beforeStreaming != nil {
-		r.beforeStreaming()
+	if r.streaming == nil || r.pipe != nil {
+		return
 	}
-}
-
-// send puts the reply in fiber's response, whose header is outer.
-func (r *reply) send(response *fasthttp.Response, outer http.Header) {
-	changeHeader(response, outer, r.header)
-	if r.status != 0 { // or else an ErrorHandler has answered through fiber's context
-		response.SetStatusCode(r.status)
-		response.SetBodyRaw(r.body)
-	}
-}
-
-// sendStream is send for a reply whose body is still to come, by way of pipe.
-func (r *reply) sendStream(response *fasthttp.Response, outer http.Header, body io.Reader, pipe io.Writer) {
-	r.send(response, outer)
 	size, err := strconv.Atoi(r.header.Get("Content-Length"))
 	if err != nil {
 		size = -1
 	}
-	response.SetBodyStream(body, size)
-	r.pipe = pipe
+	var body io.Reader
+	body, r.pipe = io.Pipe()
+	r.send()
+	r.response.SetBodyStream(body, size)
+	close(r.streaming)
+}
+
+// send puts the reply in fiber's response.
+func (r *reply) send() {
+	changeHeader(r.response, r.outer, r.header)
+	if r.status != 0 { // or else an ErrorHandler has answered through fiber's context
+		r.response.SetStatusCode(r.status)
+		r.response.SetBodyRaw(r.body)
+	}
+}
+
+// reset removes the handlers' traces, since the client may have to get another response.
+func (r *reply) reset() {
+	r.response.ResetBody()
+	r.response.SetStatusCode(http.StatusOK)
+	changeHeader(r.response, headerOf(r.response), r.outer)
 }
 
 func headerOf(response *fasthttp.Response) http.Header {
@@ -92,13 +107,6 @@ func changeHeader(response *fasthttp.Response, from, to http.Header) {
 			}
 		}
 	}
-}
-
-// resetResponse removes the handlers' traces, since the client may have to get another response.
-func resetResponse(response *fasthttp.Response, outer http.Header) {
-	response.ResetBody()
-	response.SetStatusCode(http.StatusOK)
-	changeHeader(response, headerOf(response), outer)
 }
 
 // takeStream moves response's body stream into a response of its own. It has to move the whole

@@ -15,7 +15,7 @@ import (
 
 // newRequest copies every string, because fiber reuses its buffers and a key can outlive its request.
 // fasthttpadaptor.ConvertRequest does not, and reads the body whether or not it is wanted.
-func newRequest(ctx context.Context, c fiber.Ctx) *http.Request {
+func newRequest(c fiber.Ctx) *http.Request {
 	source := c.Request()
 	r := http.Request{
 		Method:        strings.Clone(c.Method()),
@@ -37,7 +37,7 @@ func newRequest(ctx context.Context, c fiber.Ctx) *http.Request {
 		path, query, _ := strings.Cut(r.RequestURI, "?")
 		r.URL = &url.URL{Path: path, RawQuery: query}
 	}
-	return r.WithContext(ctx)
+	return r.WithContext(context.WithValue(c.Context(), contextKey{}, c))
 }
 
 // A lazyBody leaves fiber's request alone until it is read, and afterwards as good as unread.

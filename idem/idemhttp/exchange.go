@@ -1,143 +1,123 @@
 package idemhttp
 
 import (
-	"cmp"
-	"context"
-	"errors"
 	"fmt"
+	"io"
 	"net/http"
 
-	"github.com/pgidem/pgidem/internal/engine"
+	"github.com/pgidem/pgidem/internal/response"
 )
 
-// An exchange is one request's way through its handler. It travels in the handler's context.
-type exchange struct {
-	*middleware
-	r       *http.Request
-	request engine.Request
+// An Exchange is a request whose handler may run. Defer Close, give the handler Writer and Request,
+// and then call Finish.
+type Exchange struct {
+	attempt attempt
 	rec     recorder
-
-	stopWatching func() bool // for the client to leave; nil if nothing watches
-
-	failure error // from Fail
-	nested  bool  // an inner copy of the middleware refused to run the handler
-	ran     bool
-	verdict verdict
+	given   http.Request  // with its body in memory, if it has a key
+	handed  *http.Request // to the handler
 }
 
-type exchangeKey struct{}
+// Claim asks for the key of r. If the handler must not run, Claim answers with a replay or a
+// refusal, and returns nil.
+func (g *Guard) Claim(w http.ResponseWriter, r *http.Request) *Exchange {
+	x := &Exchange{given: *r}
+	r = &x.given
+	request, problem := g.identify(w, r)
+	var saved *response.Response
+	if problem == nil {
+		x.attempt = attempt{guard: g, request: request, target: r.RequestURI, caller: r.Context()}
+		deadline, _ := r.Context().Deadline()
+		saved, problem = x.attempt.claim(deadline)
+	}
+	if x.attempt.held == nil {
+		g.answer(w, r, saved, problem)
+		return nil
+	}
 
-func exchangeOf(ctx context.Context) *exchange {
-	x, _ := ctx.Value(exchangeKey{}).(*exchange)
+	x.rec = recorder{
+		client: w, attempt: x.attempt.held, keyed: !request.Unrecorded, limit: g.cfg.MaxResponseBytes,
+		header: w.Header().Clone(),
+	}
+	if x.rec.header == nil {
+		x.rec.header = make(http.Header)
+	}
+	x.handed = r.WithContext(x.attempt.ctx)
+	if x.rec.keyed {
+		narrowEncodings(x.handed)
+	}
 	return x
 }
 
-// Fail is for adapters. It tells the middleware that the handler failed with err and wrote
-// nothing, which would otherwise be saved as an empty 200. Call it with the handler's context,
-// before the handler returns.
+// Writer returns the handler's ResponseWriter. It holds the response back until Finish, unless the
+// handler flushes or passes [Config.MaxResponseBytes].
+func (x *Exchange) Writer() http.ResponseWriter { return &x.rec }
+
+// Request returns the handler's request, whose context belongs to the attempt.
+func (x *Exchange) Request() *http.Request { return x.handed }
+
+// Finish saves the response or releases the key, and answers the client. Call it once, and after
+// [Fail] if that applies. An error means that the client has part of a response which it must not
+// take for whole: break the connection.
+func (x *Exchange) Finish() error {
+	a, rec := &x.attempt, &x.rec
+	if a.interruption() == nil {
+		rec.WriteHeader(http.StatusOK) // as net/http does for a silent handler
+	}
+	rec.resp.Trailer = trailerOf(rec.header)
+
+	switch problem := a.finish(&rec.resp); {
+	case problem == nil && rec.resp.Status == 0:
+		// After Fail, the adapter answers.
+	case problem == nil:
+		rec.deliver()
+	case rec.streaming:
+		return fmt.Errorf("idemhttp: the response does not count: %w", problem)
+	default:
+		a.guard.refuse(rec.client, &x.given, problem)
+	}
+	return nil
+}
+
+// Close leaves the key as a crash does, unless Finish was called. It takes what recover gave, and
+// panics on with that unless it is nil:
 //
-// The key is then treated as after an error in [idem.Do], and the middleware writes nothing:
-// answering is left to the adapter. Fail has no effect if the handler has written a response, if
-// err is nil, or on a request that the middleware passed through.
-func Fail(ctx context.Context, err error) {
-	if x := exchangeOf(ctx); x != nil && err != nil {
-		x.failure = err
+//	defer func() { x.Close(recover()) }()
+func (x *Exchange) Close(panicked any) {
+	// The server removes the files of an upload only if they were parsed into its own request.
+	if form := x.handed.MultipartForm; form != nil && form != x.given.MultipartForm {
+		_ = form.RemoveAll()
 	}
+	x.attempt.close(panicked)
 }
 
-func (m *middleware) newExchange(w http.ResponseWriter, r *http.Request, request engine.Request) *exchange {
-	return &exchange{
-		middleware: m, r: r, request: request,
-		rec: recorder{client: w, keyed: !request.Unrecorded, limit: m.MaxResponseBytes},
+// answer serves a request whose handler does not run.
+func (g *Guard) answer(w http.ResponseWriter, r *http.Request, saved *response.Response, problem *Problem) {
+	if saved != nil {
+		w.Header().Set(ReplayedHeader, "true")
 	}
+	if problem == nil {
+		replay(w, r, saved)
+		return
+	}
+	if saved != nil && saved.Header.Get("Location") != "" {
+		w.Header().Set("Location", saved.Header.Get("Location"))
+	}
+	g.refuse(w, r, problem)
 }
 
-// repeats reports whether x is outer's own request, on its way through a second middleware.
-func (x *exchange) repeats(outer *exchange) bool {
-	return outer != nil && x.engine == outer.engine && x.r.RequestURI == outer.r.RequestURI &&
-		x.request.Key == outer.request.Key && x.request.Scope == outer.request.Scope
-}
-
-// outliveClient returns a context with the values and the deadline of the request's. The client
-// can end it only while it waits for another request.
-func (x *exchange) outliveClient(client context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithoutCancel(client), func() {}
-	if deadline, ok := client.Deadline(); ok {
-		ctx, cancel = context.WithDeadline(ctx, deadline)
-	} else if x.Wait > 0 {
-		ctx, cancel = context.WithCancel(ctx)
-	}
-	if x.Wait == 0 {
-		return ctx, cancel
-	}
-	x.stopWatching = context.AfterFunc(client, cancel)
-	return ctx, func() {
-		x.stopWatching()
-		cancel()
-	}
-}
-
-// work runs the handler, and returns its response or the reason not to save one.
-func (x *exchange) work(ctx context.Context) engine.Ending {
-	if x.stopWatching != nil && !x.stopWatching() {
-		return engine.Ending{How: engine.HadNoEffect, Err: x.r.Context().Err()}
-	}
-	rec := &x.rec
-	rec.attempt = engine.Current(ctx)
-	if rec.header = rec.client.Header().Clone(); rec.header == nil {
-		rec.header = make(http.Header)
-	}
-	r := x.r.WithContext(context.WithValue(ctx, exchangeKey{}, x))
-	if rec.keyed {
-		narrowEncodings(r)
-	}
-	defer func() {
-		// The server removes the files of an upload only if they were parsed into its own request.
-		if r.MultipartForm != nil && r.MultipartForm != x.r.MultipartForm {
-			_ = r.MultipartForm.RemoveAll()
+func replay(w http.ResponseWriter, r *http.Request, resp *response.Response) {
+	if resp.Status >= http.StatusBadRequest {
+		if resp.Header == nil {
+			resp.Header = make(http.Header)
 		}
-	}()
-	x.next.ServeHTTP(rec, r)
-
-	interruption := cmp.Or(x.failure, context.Cause(ctx))
-	x.ran, x.verdict = true, ending{
-		status:      rec.resp.Status,
-		interrupted: interruption != nil,
-		atMostOnce:  rec.attempt.AtMostOnce(),
-		resumable:   x.Resumable || rec.attempt.StepStarted(),
-	}.verdict()
-	if x.nested {
-		x.verdict = release
+		forbidRetry(resp.Header)
 	}
-	if x.verdict == fail {
-		return engine.Failure(fmt.Errorf("the handler gave no response: %w", interruption))
+	plain := gunzipFor(r, resp)
+	sendHead(w, resp)
+	if plain != nil {
+		_, _ = io.Copy(w, plain) // as much as the first caller could read
+	} else {
+		sendBody(w, resp.Body)
 	}
-
-	rec.finish()
-	switch {
-	case x.verdict == release:
-		return engine.Ending{How: engine.HadNoEffect, Err: fmt.Errorf("the handler answered with status %d", rec.resp.Status)}
-	case rec.keyed:
-		return engine.Success(rec.stored())
-	default:
-		return engine.Success(nil)
-	}
-}
-
-// answer ends a request that is not a replay. err is the engine's.
-func (x *exchange) answer(err error) {
-	switch {
-	case err == nil, x.verdict == release:
-		x.rec.deliver()
-	case x.verdict == fail && x.failure != nil:
-		// The adapter answers.
-	case x.rec.streaming:
-		// The client must not take this for the key's response, and only a broken one tells it so.
-		panic(http.ErrAbortHandler)
-	case x.ran && !x.rec.keyed && errors.Is(err, engine.ErrUnavailable) && !errors.Is(err, engine.ErrNotCommitted):
-		x.refuse(x.rec.client, x.r, final(http.StatusConflict, CodeInDoubt, err,
-			"The request may have taken effect, and without an idempotency key a retry could repeat it. Check before you send it again."))
-	default:
-		x.refuse(x.rec.client, x.r, problemOf(err))
-	}
+	sendTrailer(w, resp.Trailer)
 }

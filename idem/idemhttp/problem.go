@@ -141,7 +141,11 @@ func problemOf(err error) *Problem {
 		return transient(http.StatusServiceUnavailable, CodeIncomplete, err,
 			"The request ran out of time. Retry with the same idempotency key.")
 	default:
-		return transient(http.StatusServiceUnavailable, CodeIncomplete, err,
-			"The request could not be completed. Retry with the same idempotency key.")
+		return incomplete(err)
 	}
+}
+
+func incomplete(cause error) *Problem {
+	return transient(http.StatusServiceUnavailable, CodeIncomplete, cause,
+		"The request could not be completed. Retry with the same idempotency key.")
 }

@@ -114,22 +114,6 @@ func (rec *recorder) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 // Unwrap lets [http.ResponseController] set deadlines.
 func (rec *recorder) Unwrap() http.ResponseWriter { return rec.client }
 
-// finish completes the response of a handler that has returned.
-func (rec *recorder) finish() {
-	rec.WriteHeader(http.StatusOK)
-	rec.resp.Trailer = trailerOf(rec.header)
-}
-
-// stored returns what is saved of the finished response.
-func (rec *recorder) stored() []byte {
-	resp := rec.resp
-	resp.Header, resp.Trailer = replayable(resp.Header), replayable(resp.Trailer)
-	if resp.TooLarge {
-		resp.Body = nil
-	}
-	return response.Encode(resp)
-}
-
 // deliver sends what is left of the finished response.
 func (rec *recorder) deliver() {
 	if !rec.streaming {

@@ -15,11 +15,7 @@ import (
 // trustedLength is how much memory a Content-Length gets before its bytes have arrived.
 const trustedLength = 64 << 10
 
-var (
-	errEmptyScope = errors.New("idemhttp: Config.Scope returned an empty scope: put authentication before the middleware")
-	errBodyTaken  = errors.New("idemhttp: the request's body was read before the middleware could fingerprint it: move what reads it after the middleware, or have it put the body back")
-	errNested     = errors.New("idemhttp: the middleware wraps this route twice: apply it once")
-)
+var errBodyTaken = errors.New("idemhttp: the request's body was read before the middleware could fingerprint it: move what reads it after the middleware, or have it put the body back")
 
 // A heldBody is a request body in memory.
 type heldBody struct{ bytes.Reader }
@@ -27,26 +23,14 @@ type heldBody struct{ bytes.Reader }
 func (*heldBody) Close() error { return nil }
 
 // identify works out what r claims. It leaves a copy of the body in r, which must be our own.
-func (m *middleware) identify(w http.ResponseWriter, r *http.Request) (engine.Request, *Problem) {
-	request := engine.Request{
-		Namespace: engine.HTTP, Operation: operation(r),
-		Wait: m.Wait, Retention: m.Retention, AtMostOnce: m.AtMostOnce,
+func (g *Guard) identify(w http.ResponseWriter, r *http.Request) (engine.Request, *Problem) {
+	request, problem := g.newRequest(r.Header[g.cfg.Header], func() (string, error) { return g.cfg.Scope(r) })
+	if problem != nil || request.Unrecorded {
+		return request, problem
 	}
-	var err error
-	if request.Key, err = parseKey(r.Header[m.Header]); err != nil {
-		return request, final(http.StatusBadRequest, CodeKeyInvalid, fmt.Errorf("%w: %w", engine.ErrInvalidKey, err),
-			fmt.Sprintf("The %s header is not valid: %v.", m.Header, err))
-	}
+	request.Operation = operation(r)
 
-	if request.Scope, err = m.Scope(r); err == nil && request.Scope == "" {
-		err = errEmptyScope
-	}
-	if err != nil {
-		return request, chosenOr(final(http.StatusUnauthorized, CodeCallerUnknown, err,
-			"An idempotency key belongs to an authenticated caller, and this request has none. Send it with credentials."))
-	}
-
-	body, problem := m.readBody(w, r)
+	body, problem := g.readBody(w, r)
 	if problem != nil {
 		return request, problem
 	}
@@ -56,12 +40,12 @@ func (m *middleware) identify(w http.ResponseWriter, r *http.Request) (engine.Re
 		r.Body = held
 	}
 	rewind()
-	if request.Fingerprint, problem = m.fingerprint(r, body); problem != nil {
+	if request.Fingerprint, problem = g.fingerprint(r, body); problem != nil {
 		return request, problem
 	}
-	if m.Labels != nil {
+	if g.cfg.Labels != nil {
 		rewind()
-		request.Labels = m.Labels(r)
+		request.Labels = g.cfg.Labels(r)
 	}
 	rewind()
 	return request, nil
@@ -76,17 +60,17 @@ func operation(r *http.Request) string {
 	return r.Method + " " + route
 }
 
-func (m *middleware) readBody(w http.ResponseWriter, r *http.Request) ([]byte, *Problem) {
+func (g *Guard) readBody(w http.ResponseWriter, r *http.Request) ([]byte, *Problem) {
 	if r.Body == nil || r.Body == http.NoBody {
 		return nil, nil
 	}
 	var body bytes.Buffer
 	var err error
-	if r.ContentLength > m.MaxRequestBytes {
-		err = &http.MaxBytesError{Limit: m.MaxRequestBytes}
+	if r.ContentLength > g.cfg.MaxRequestBytes {
+		err = &http.MaxBytesError{Limit: g.cfg.MaxRequestBytes}
 	} else {
 		body.Grow(int(min(max(r.ContentLength, 0), trustedLength)) + bytes.MinRead)
-		_, err = body.ReadFrom(http.MaxBytesReader(w, r.Body, m.MaxRequestBytes))
+		_, err = body.ReadFrom(http.MaxBytesReader(w, r.Body, g.cfg.MaxRequestBytes))
 	}
 
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
@@ -100,15 +84,13 @@ func (m *middleware) readBody(w http.ResponseWriter, r *http.Request) ([]byte, *
 	return body.Bytes(), nil
 }
 
-func (m *middleware) fingerprint(r *http.Request, body []byte) ([]byte, *Problem) {
-	if m.Fingerprint != nil {
-		chosen, err := m.Fingerprint(r, body)
+func (g *Guard) fingerprint(r *http.Request, body []byte) ([]byte, *Problem) {
+	if g.cfg.Fingerprint != nil {
+		chosen, err := g.cfg.Fingerprint(r, body)
 		if err != nil {
-			return nil, chosenOr(final(http.StatusBadRequest, CodeRequestInvalid, err,
-				"The request is malformed, and nothing was done. Correct it and send it again."))
+			return nil, malformed(err)
 		}
-		target := &http.Request{Method: r.Method, RequestURI: r.RequestURI, URL: &url.URL{Path: r.URL.Path, RawPath: r.URL.RawPath}}
-		return fingerprint.Request(target, chosen), nil
+		return fingerprintOf(r.Method, r.RequestURI, url.URL{Path: r.URL.Path, RawPath: r.URL.RawPath}, chosen), nil
 	}
 
 	// If earlier middleware has drained the body, every request would look like a retry of the first.
@@ -119,6 +101,16 @@ func (m *middleware) fingerprint(r *http.Request, body []byte) ([]byte, *Problem
 		return nil, misconfigured(errBodyTaken)
 	}
 	return fingerprint.Request(r, body), nil
+}
+
+// fingerprintOf covers only a request's method and path, and the bytes that the application chose.
+func fingerprintOf(method, uri string, path url.URL, chosen []byte) []byte {
+	return fingerprint.Request(&http.Request{Method: method, RequestURI: uri, URL: &path}, chosen)
+}
+
+func malformed(cause error) *Problem {
+	return chosenOr(final(http.StatusBadRequest, CodeRequestInvalid, cause,
+		"The request is malformed, and nothing was done. Correct it and send it again."))
 }
 
 func misconfigured(cause error) *Problem {

@@ -4,10 +4,10 @@ import "net/http"
 
 // An ending is all that decides what becomes of a key once its handler has returned.
 type ending struct {
-	status      int  // zero if the handler wrote nothing
-	interrupted bool // its context had ended, or its framework reported an error
-	atMostOnce  bool
-	resumable   bool // by configuration, or because a step has started
+	status     int  // zero if the handler gave no response
+	nested     bool // an inner copy of the middleware answered, and ran nothing
+	atMostOnce bool
+	resumable  bool // by configuration, or because a step has started
 }
 
 type verdict int
@@ -19,17 +19,11 @@ const (
 )
 
 func (e ending) verdict() verdict {
-	switch e.status {
-	case 0:
-		if e.interrupted {
-			return fail
-		}
-		return save // net/http's empty 200
-	case http.StatusUnauthorized, http.StatusForbidden, http.StatusTooManyRequests:
-		return release
-	}
-
 	switch {
+	case e.nested, e.status == http.StatusUnauthorized, e.status == http.StatusForbidden, e.status == http.StatusTooManyRequests:
+		return release
+	case e.status == 0:
+		return fail
 	case e.atMostOnce:
 		return save
 	case e.status == http.StatusRequestTimeout, e.status == http.StatusTooEarly, e.status == http.StatusServiceUnavailable:

@@ -1,7 +1,6 @@
 package unary
 
 import (
-	"encoding/json"
 	"net/http"
 	"strconv"
 	"strings"
@@ -20,7 +19,7 @@ import (
 // An Answer takes the place of the handler's reply: it is a replay or a refusal.
 type Answer struct {
 	Reply
-	RetryAfter time.Duration // zero if a retry would not help
+	RetryAfter time.Duration // in whole seconds, and zero if a retry would not help
 	ScopeErr   error         // why the call was refused, if Config.Scope did it
 }
 
@@ -33,115 +32,56 @@ func (a *Answer) Pushback() string {
 	return strconv.FormatInt(a.RetryAfter.Milliseconds(), 10)
 }
 
-// A capture is the middleware's client. It keeps only what the middleware says by itself, because
-// the adapter still has the handler's own reply.
-type capture struct {
-	exchange *exchange
-	header   http.Header
-	head     http.Header // header as it was sent, and nil if the handler's reply stands
-	status   int
-	body     []byte
+func (a *Answer) markReplayed() *Answer {
+	marked := a.Header
+	if a.Error != nil { // whose metadata is its trailer
+		marked = a.Trailer
+	}
+	marked.Set(idemhttp.ReplayedHeader, "true")
+	return a
 }
 
-func (c *capture) Header() http.Header { return c.header }
-
-func (c *capture) WriteHeader(status int) {
-	if c.status = status; !c.exchange.returned || isProblem(c.header) {
-		c.head = c.header.Clone()
-	}
-}
-
-func (c *capture) Write(p []byte) (int, error) {
-	if c.head != nil {
-		c.body = append(c.body, p...)
-	}
-	return len(p), nil
-}
-
-func isProblem(header http.Header) bool {
-	return header.Get("Content-Type") == "application/problem+json"
-}
-
-func (c *capture) answer() *Answer {
-	if c.head == nil {
-		return nil
-	}
-	var answer *Answer
-	if isProblem(c.head) {
-		answer = c.problem()
-	} else {
-		answer = c.replay()
-	}
-	if c.head.Get(idemhttp.ReplayedHeader) != "" {
-		// An error's metadata is its trailer.
-		marked := answer.Header
-		if answer.Error != nil {
-			marked = answer.Trailer
-		}
-		marked.Set(idemhttp.ReplayedHeader, "true")
-	}
-	return answer
-}
-
-func (c *capture) problem() *Answer {
-	var document struct {
-		Code   idemhttp.Code `json:"code"`
-		Detail string        `json:"detail"`
-	}
-	if err := json.Unmarshal(c.body, &document); err != nil {
-		return unreadable(err)
-	}
-	seconds, _ := strconv.Atoi(c.head.Get("Retry-After"))
-	answer := refusal(c.status, document.Code, time.Duration(seconds)*time.Second, document.Detail)
-	answer.ScopeErr = c.exchange.scopeErr
-	return answer
-}
-
-func (c *capture) replay() *Answer {
-	reply, err := decodeReply(c.status, c.head.Get("Content-Type"), c.body)
+func replay(saved *idemhttp.Response) *Answer {
+	reply, err := decodeReply(saved)
 	if err != nil {
-		return unreadable(err)
+		return refusal(&idemhttp.Problem{
+			Status: http.StatusInternalServerError, Code: idemhttp.CodeUnreadable,
+			Detail: "What was saved for this idempotency key cannot be read (" + err.Error() + "), and the request will not run again. Ask the service's operator.",
+		}).markReplayed()
 	}
-	reply.Header, reply.Trailer = c.head.Clone(), http.Header{}
-	for _, name := range []string{"Content-Type", "Trailer", "X-Should-Retry", "Stripe-Should-Retry", idemhttp.ReplayedHeader} {
-		reply.Header.Del(name)
-	}
-	for name, values := range c.header {
-		if name, ok := strings.CutPrefix(name, http.TrailerPrefix); ok {
-			reply.Trailer[name] = values
-		}
-	}
-	return &Answer{Reply: reply}
+	return (&Answer{Reply: reply}).markReplayed()
 }
 
-func unreadable(cause error) *Answer {
-	return refusal(http.StatusInternalServerError, idemhttp.CodeUnreadable, 0,
-		"What was saved for this idempotency key cannot be read ("+cause.Error()+"), and the request will not run again. Ask the service's operator.")
-}
-
-// refusal words one of the middleware's problems as an RPC error.
-func refusal(statusCode int, reason idemhttp.Code, retryAfter time.Duration, detail string) *Answer {
-	details := []proto.Message{&errdetails.ErrorInfo{Domain: "pgidem", Reason: strings.ToUpper(string(reason))}}
-	if retryAfter > 0 {
-		details = append(details, &errdetails.RetryInfo{RetryDelay: durationpb.New(retryAfter)})
+// refusal words one of the guard's problems as an RPC error.
+func refusal(p *idemhttp.Problem) *Answer {
+	answer := &Answer{Reply: Reply{
+		Error:  &status.Status{Code: int32(codeOfProblem(p)), Message: p.Detail},
+		Header: http.Header{}, Trailer: http.Header{},
+	}}
+	details := []proto.Message{&errdetails.ErrorInfo{Domain: "pgidem", Reason: strings.ToUpper(string(p.Code))}}
+	if p.RetryAfter > 0 {
+		answer.RetryAfter = (p.RetryAfter + time.Second - 1).Truncate(time.Second)
+		details = append(details, &errdetails.RetryInfo{RetryDelay: durationpb.New(answer.RetryAfter)})
 	}
-	failure := &status.Status{Code: int32(codeOfProblem(statusCode, retryAfter > 0)), Message: detail}
 	for _, detail := range details {
 		if packed, err := anypb.New(detail); err == nil {
-			failure.Details = append(failure.Details, packed)
+			answer.Error.Details = append(answer.Error.Details, packed)
 		}
 	}
-	return &Answer{Reply: Reply{Error: failure, Header: http.Header{}, Trailer: http.Header{}}, RetryAfter: retryAfter}
+	if p.Code == idemhttp.CodeResponseTooLarge {
+		answer.markReplayed()
+	}
+	return answer
 }
 
-func codeOfProblem(statusCode int, transient bool) code.Code {
-	switch statusCode {
+func codeOfProblem(p *idemhttp.Problem) code.Code {
+	switch p.Status {
 	case http.StatusBadRequest, http.StatusUnprocessableEntity:
 		return code.Code_INVALID_ARGUMENT
 	case http.StatusUnauthorized:
 		return code.Code_UNAUTHENTICATED
 	case http.StatusConflict:
-		if transient {
+		if p.RetryAfter > 0 {
 			return code.Code_ABORTED
 		}
 		return code.Code_FAILED_PRECONDITION

@@ -1,5 +1,5 @@
-// Package unary is what idemgrpc and idemconnect share. It takes a unary call through idemhttp's
-// middleware as a POST, so that the middleware alone decides what runs, is saved and is replayed.
+// Package unary is what idemgrpc and idemconnect share. It translates unary calls and their replies
+// for an [idemhttp.Guard], which alone decides what runs, is saved and is replayed.
 package unary
 
 import (
@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"strings"
 	"time"
 
@@ -38,8 +37,8 @@ type Config struct {
 
 // A Guard protects calls. It is safe for concurrent use.
 type Guard struct {
-	cfg       Config
-	protected http.Handler
+	cfg  Config
+	keys *idemhttp.Guard
 }
 
 // A Call is one try of a unary procedure.
@@ -63,17 +62,15 @@ func New(adapter string, client *idem.Client, cfg Config) (*Guard, error) {
 		return nil, errors.New(adapter + ": Config.Scope is nil: return the authenticated caller from it")
 	}
 	cfg.Header = http.CanonicalHeaderKey(cmp.Or(cfg.Header, "Idempotency-Key"))
-	g := &Guard{cfg: cfg}
-	wrap, err := idemhttp.New(client, idemhttp.Config{
+	keys, err := idemhttp.NewGuard(client, idemhttp.Config{
 		Required: cfg.Required, Resumable: cfg.Resumable, AtMostOnce: cfg.AtMostOnce,
 		Wait: cfg.Wait, Retention: cfg.Retention, MaxResponseBytes: cfg.MaxResponseBytes, Header: cfg.Header,
-		Scope: g.scope, Labels: g.labels, Fingerprint: g.fingerprint,
+		Scope: idemhttp.Global, // never asked: each call brings its own
 	})
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", adapter, err)
 	}
-	g.protected = wrap(http.HandlerFunc(runHandler))
-	return g, nil
+	return &Guard{cfg: cfg, keys: keys}, nil
 }
 
 // Header returns the name of the header that carries the key.
@@ -84,93 +81,61 @@ func (g *Guard) Skips(procedure string) bool {
 	return strings.HasPrefix(procedure, "/grpc.health.v1.Health/") || g.cfg.Skip != nil && g.cfg.Skip(procedure)
 }
 
-// An exchange is one call's way through the middleware. It travels in the request's context.
-type exchange struct {
-	Call
-	ctx      context.Context // as the adapter got it
-	scopeErr error
-	returned bool // the handler has
-}
-
-type exchangeKey struct{}
-
-func exchangeOf(r *http.Request) *exchange { return r.Context().Value(exchangeKey{}).(*exchange) }
-
-// hangUpOnly hides a context's deadline, so that the middleware takes its passing for a client that
-// has left. The deadline of an RPC is the caller's timeout, which is the usual reason for a retry.
-type hangUpOnly struct{ context.Context }
-
-func (hangUpOnly) Deadline() (time.Time, bool) { return time.Time{}, false }
-
 // Serve returns nil if the handler ran and its reply stands.
-func (g *Guard) Serve(ctx context.Context, call Call) (answer *Answer) {
-	x := &exchange{Call: call, ctx: ctx}
-	r := &http.Request{Method: http.MethodPost, URL: &url.URL{Path: call.Procedure}, RequestURI: call.Procedure}
-	if len(call.Keys) > 0 {
-		r.Header = http.Header{g.cfg.Header: call.Keys}
-		ctx = hangUpOnly{ctx}
+func (g *Guard) Serve(ctx context.Context, call Call) *Answer {
+	var scopeErr error
+	claim := idemhttp.Call{
+		Path: call.Procedure, Keys: call.Keys,
+		Scope: func() (scope string, err error) {
+			scope, scopeErr = g.cfg.Scope(ctx)
+			return scope, scopeErr
+		},
+		Fingerprint: func() ([]byte, error) { return g.fingerprint(ctx, call.Request) },
 	}
-	r = r.WithContext(context.WithValue(ctx, exchangeKey{}, x))
+	if g.cfg.Labels != nil {
+		claim.Labels = func() map[string]string { return g.cfg.Labels(ctx, messageOf(call.Request)) }
+	}
+	attempt, saved, problem := g.keys.ClaimCall(ctx, claim)
+	if attempt != nil {
+		defer func() { attempt.Close(recover()) }()
+		problem = attempt.Finish(run(attempt.Context(), call))
+	}
 
-	// The middleware aborts an oversized response that turns out not to count. A gRPC server would die of that.
-	defer func() {
-		if !x.returned {
-			return
-		}
-		switch panicked := recover(); panicked {
-		case nil:
-		case http.ErrAbortHandler:
-			answer = refusal(http.StatusServiceUnavailable, idemhttp.CodeIncomplete, time.Second,
-				"The request could not be completed. Retry with the same idempotency key.")
-		default:
-			panic(panicked)
-		}
-	}()
-	w := &capture{header: http.Header{}, exchange: x}
-	g.protected.ServeHTTP(w, r)
-	return w.answer()
-}
-
-func runHandler(w http.ResponseWriter, r *http.Request) {
-	x, ctx := exchangeOf(r), r.Context()
-	reply := x.Handler(ctx)
-	x.returned = true
-
-	keyed, failure := len(x.Keys) > 0, code.Code(reply.Error.GetCode())
-	switch interrupted := ctx.Err() != nil && (failure == code.Code_CANCELLED || failure == code.Code_DEADLINE_EXCEEDED); {
-	case interrupted && keyed:
-		// That is no response, and the middleware says what has become of the key.
-	case interrupted:
-		idemhttp.Fail(ctx, context.Cause(ctx))
-	case keyed:
-		writeReply(w, reply)
+	switch {
+	case problem != nil:
+		answer := refusal(problem)
+		answer.ScopeErr = scopeErr
+		return answer
+	case saved != nil:
+		return replay(saved)
 	default:
-		w.WriteHeader(httpStatus(reply.Error))
-	}
-}
-
-func (g *Guard) scope(r *http.Request) (scope string, err error) {
-	x := exchangeOf(r)
-	scope, x.scopeErr = g.cfg.Scope(x.ctx)
-	return scope, x.scopeErr
-}
-
-func (g *Guard) labels(r *http.Request) map[string]string {
-	if g.cfg.Labels == nil {
 		return nil
 	}
-	x := exchangeOf(r)
-	return g.cfg.Labels(x.ctx, messageOf(x.Request))
 }
 
-func (g *Guard) fingerprint(r *http.Request, _ []byte) ([]byte, error) {
-	x := exchangeOf(r)
-	request := messageOf(x.Request)
+func run(ctx context.Context, call Call) idemhttp.Response {
+	reply := call.Handler(ctx)
+	keyed, failure := len(call.Keys) > 0, code.Code(reply.Error.GetCode())
+	switch interrupted := ctx.Err() != nil && (failure == code.Code_CANCELLED || failure == code.Code_DEADLINE_EXCEEDED); {
+	case interrupted && keyed: // that is no response, and the guard says what has become of the key
+		return idemhttp.Response{}
+	case interrupted:
+		idemhttp.Fail(ctx, context.Cause(ctx))
+		return idemhttp.Response{}
+	case keyed:
+		return encodeReply(reply)
+	default: // nothing is stored, and the status only decides about WithTx
+		return idemhttp.Response{Status: httpStatus(reply.Error)}
+	}
+}
+
+func (g *Guard) fingerprint(ctx context.Context, given any) ([]byte, error) {
+	request := messageOf(given)
 	if request == nil {
-		return nil, misconfigured(fmt.Errorf("the request is a %T and no protobuf message: leave its procedure out with Config.Skip", x.Request))
+		return nil, misconfigured(fmt.Errorf("the request is a %T and no protobuf message: leave its procedure out with Config.Skip", given))
 	}
 	if g.cfg.Fingerprint != nil {
-		if request = g.cfg.Fingerprint(x.ctx, proto.Clone(request)); request == nil || !request.ProtoReflect().IsValid() {
+		if request = g.cfg.Fingerprint(ctx, proto.Clone(request)); request == nil || !request.ProtoReflect().IsValid() {
 			return nil, misconfigured(errors.New("Config.Fingerprint returned nil: return the part of the request that counts"))
 		}
 	}

@@ -12,6 +12,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
+
+	"github.com/pgidem/pgidem/idem/idemhttp"
 )
 
 // A reply is stored as an HTTP response, in a form that is frozen. The status stands for its code,
@@ -54,27 +56,23 @@ func httpStatus(failure *status.Status) int {
 	}
 }
 
-func writeReply(w http.ResponseWriter, reply Reply) {
+func encodeReply(reply Reply) idemhttp.Response {
 	statusCode := httpStatus(reply.Error)
-	name, body, err := encodeReply(reply)
+	name, body, err := marshalReply(reply)
 	if err != nil {
 		// The work is done, so this must be saved even where an Internal error would release the key.
-		name, body, _ = encodeReply(Reply{Error: &status.Status{
+		name, body, _ = marshalReply(Reply{Error: &status.Status{
 			Code:    int32(code.Code_INTERNAL),
 			Message: "This request was done already, but its response could not be encoded: " + err.Error(),
 		}})
 		statusCode = http.StatusGone
 	}
-	Merge(w.Header(), reply.Header)
-	w.Header().Set("Content-Type", binaryType+"; "+typeParameter+"="+string(name))
-	w.WriteHeader(statusCode)
-	_, _ = w.Write(body) // it goes to memory
-	for name, values := range reply.Trailer {
-		w.Header()[http.TrailerPrefix+http.CanonicalHeaderKey(name)] = values
-	}
+	header := copyOf(reply.Header)
+	header.Set("Content-Type", binaryType+"; "+typeParameter+"="+string(name))
+	return idemhttp.Response{Status: statusCode, Header: header, Trailer: copyOf(reply.Trailer), Body: body}
 }
 
-func encodeReply(reply Reply) (protoreflect.FullName, []byte, error) {
+func marshalReply(reply Reply) (protoreflect.FullName, []byte, error) {
 	message := messageOf(reply.Message)
 	if failure := reply.Error; failure != nil {
 		message = &status.Status{
@@ -89,8 +87,8 @@ func encodeReply(reply Reply) (protoreflect.FullName, []byte, error) {
 	return proto.MessageName(message), body, err
 }
 
-func decodeReply(statusCode int, contentType string, body []byte) (Reply, error) {
-	mediaType, params, _ := mime.ParseMediaType(contentType)
+func decodeReply(saved *idemhttp.Response) (Reply, error) {
+	mediaType, params, _ := mime.ParseMediaType(saved.Header.Get("Content-Type"))
 	name := protoreflect.FullName(params[typeParameter])
 	messageType, err := protoregistry.GlobalTypes.FindMessageByName(name)
 	if err != nil {
@@ -98,21 +96,29 @@ func decodeReply(statusCode int, contentType string, body []byte) (Reply, error)
 	}
 	message := messageType.New().Interface()
 	if mediaType == jsonType {
-		err = protojson.Unmarshal(body, message)
+		err = protojson.Unmarshal(saved.Body, message)
 	} else {
-		err = proto.Unmarshal(body, message)
+		err = proto.Unmarshal(saved.Body, message)
 	}
 	if err != nil {
 		return Reply{}, fmt.Errorf("it is not a valid %s", name)
 	}
-	if statusCode < http.StatusBadRequest {
-		return Reply{Message: message}, nil
-	}
-	failure, _ := message.(*status.Status)
-	if failure.GetCode() == 0 {
+
+	reply := Reply{Header: copyOf(saved.Header), Trailer: copyOf(saved.Trailer)}
+	reply.Header.Del("Content-Type")
+	if saved.Status < http.StatusBadRequest {
+		reply.Message = message
+	} else if reply.Error, _ = message.(*status.Status); reply.Error.GetCode() == 0 {
 		return Reply{}, errors.New("an error must be a google.rpc.Status with a code")
 	}
-	return Reply{Error: failure}, nil
+	return reply, nil
+}
+
+// copyOf never returns nil, as Header.Clone may.
+func copyOf(header http.Header) http.Header {
+	copied := make(http.Header, len(header))
+	Merge(copied, header)
+	return copied
 }
 
 // Merge adds the values of from to into, under canonical names.

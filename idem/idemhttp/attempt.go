@@ -1,0 +1,173 @@
+package idemhttp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/pgidem/pgidem/internal/engine"
+	"github.com/pgidem/pgidem/internal/response"
+)
+
+var (
+	errNested     = errors.New("idemhttp: the middleware wraps this route twice: apply it once")
+	errUnfinished = errors.New("the handler stopped before it had finished")
+)
+
+// An attempt is one run of a handler, for a request or a call. It travels in the handler's context.
+type attempt struct {
+	guard   *Guard
+	request engine.Request
+	target  string          // the request's URI, or the call's path
+	caller  context.Context // as the adapter gave it
+
+	held   *engine.Attempt // nil unless the key was claimed
+	ctx    context.Context // the handler's
+	cancel context.CancelFunc
+
+	failure  error // from Fail
+	nested   bool  // an inner copy of the middleware refused to run the handler
+	finished bool
+}
+
+type attemptKey struct{}
+
+func attemptOf(ctx context.Context) *attempt {
+	a, _ := ctx.Value(attemptKey{}).(*attempt)
+	return a
+}
+
+// Fail is for adapters. It tells the middleware that the handler failed with err and wrote
+// nothing, which would otherwise be saved as an empty 200. Call it with the handler's context,
+// before the handler returns.
+//
+// The key is then treated as after an error in [idem.Do], and the middleware writes nothing:
+// answering is left to the adapter. Fail has no effect if the handler has written a response, if
+// err is nil, or on a request that the middleware passed through.
+func Fail(ctx context.Context, err error) {
+	if a := attemptOf(ctx); a != nil && err != nil {
+		a.failure = err
+	}
+}
+
+// claim returns nothing if the handler is to run. Otherwise it returns the saved response, a
+// problem, or both if the response was too large to keep. The deadline may be zero.
+func (a *attempt) claim(deadline time.Time) (*response.Response, *Problem) {
+	if outer := attemptOf(a.caller); a.repeats(outer) {
+		outer.nested = true // or it would save the 409 that it causes
+		return nil, misconfigured(errNested)
+	}
+	ctx, stopWatching := a.outliveCaller(deadline)
+	held, saved, err := a.guard.engine.Claim(ctx, a.request)
+	if stayed := stopWatching(); held != nil && stayed {
+		a.held, a.ctx = held, context.WithValue(held.Context(), attemptKey{}, a)
+		return nil, nil
+	}
+
+	defer a.cancel()
+	if held != nil {
+		_, err = held.Finish(engine.Ending{How: engine.HadNoEffect, Err: a.caller.Err()})
+	}
+	if err != nil {
+		return nil, problemOf(err)
+	}
+	return decodeSaved(saved.Value)
+}
+
+// repeats reports whether a is outer's own request, on its way through a second middleware.
+func (a *attempt) repeats(outer *attempt) bool {
+	return outer != nil && !a.request.Unrecorded && a.guard.engine == outer.guard.engine && a.target == outer.target &&
+		a.request.Key == outer.request.Key && a.request.Scope == outer.request.Scope
+}
+
+// outliveCaller returns the context for the claim and the handler, and sets a.cancel. A caller with
+// a key can end that context only while it waits for another request: until stopWatching returns true.
+func (a *attempt) outliveCaller(deadline time.Time) (ctx context.Context, stopWatching func() bool) {
+	ctx, a.cancel, stopWatching = a.caller, func() {}, func() bool { return true }
+	if a.request.Unrecorded {
+		return ctx, stopWatching
+	}
+	ctx = context.WithoutCancel(ctx)
+	if !deadline.IsZero() {
+		ctx, a.cancel = context.WithDeadline(ctx, deadline)
+	} else if a.request.Wait > 0 {
+		ctx, a.cancel = context.WithCancel(ctx)
+	}
+	if a.request.Wait > 0 {
+		stopWatching = context.AfterFunc(a.caller, a.cancel)
+	}
+	return ctx, stopWatching
+}
+
+func decodeSaved(stored []byte) (*response.Response, *Problem) {
+	resp, err := response.Decode(stored)
+	switch {
+	case err != nil:
+		return nil, problemOf(fmt.Errorf("%w: %w", engine.ErrUnreadable, err))
+	case resp.TooLarge:
+		return &resp, final(http.StatusGone, CodeResponseTooLarge, nil,
+			fmt.Sprintf("This request was done already and answered with status %d, but the response was too large to keep. Do not repeat it under a new key.", resp.Status))
+	default:
+		return &resp, nil
+	}
+}
+
+// interruption returns why the handler may have been unable to answer, if there is a reason.
+func (a *attempt) interruption() error { return cmp.Or(a.failure, context.Cause(a.ctx)) }
+
+// finish ends the attempt with the handler's response, whose status is zero if there is none. It
+// returns nil if the caller may have that response, or the error given to Fail.
+func (a *attempt) finish(resp *response.Response) *Problem {
+	a.finished = true
+	defer a.cancel()
+
+	end := engine.Success(nil)
+	verdict := ending{
+		status: resp.Status, nested: a.nested,
+		atMostOnce: a.held.AtMostOnce(), resumable: a.guard.cfg.Resumable || a.held.StepStarted(),
+	}.verdict()
+	switch {
+	case verdict == fail:
+		end = engine.Failure(fmt.Errorf("the handler gave no response: %w", cmp.Or(a.interruption(), errUnfinished)))
+	case verdict == release:
+		end = engine.Ending{How: engine.HadNoEffect, Err: fmt.Errorf("the handler answered with status %d", resp.Status)}
+	case !a.request.Unrecorded:
+		end = engine.Success(encodeReplayable(*resp))
+	}
+
+	switch _, err := a.held.Finish(end); {
+	case err == nil, verdict == release, verdict == fail && a.failure != nil:
+		return nil
+	case a.request.Unrecorded && errors.Is(err, engine.ErrUnavailable) && !errors.Is(err, engine.ErrNotCommitted):
+		return final(http.StatusConflict, CodeInDoubt, err,
+			"The request may have taken effect, and without an idempotency key a retry could repeat it. Check before you send it again.")
+	default:
+		return problemOf(err)
+	}
+}
+
+func encodeReplayable(resp response.Response) []byte {
+	resp.Header, resp.Trailer = replayable(resp.Header), replayable(resp.Trailer)
+	if resp.TooLarge {
+		resp.Body = nil
+	}
+	return response.Encode(resp)
+}
+
+func (a *attempt) close(panicked any) {
+	if !a.finished {
+		a.finished = true
+		end := engine.Ending{How: engine.Crashed, Err: cmp.Or(a.failure, errUnfinished)}
+		if panicked != nil {
+			end = engine.Crash(panicked)
+		}
+		_, _ = a.held.Finish(end) // it returns the cause that it was given
+		a.cancel()
+	}
+	if panicked != nil {
+		panic(panicked)
+	}
+}
