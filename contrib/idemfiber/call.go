@@ -18,7 +18,7 @@ import (
 var errBrokenOff = errors.New("idemfiber: the response was broken off")
 
 func serve(c fiber.Ctx, guard *idemhttp.Guard) error {
-	reply, given := newReply(c.Response()), newRequest(c)
+	reply, given := newReply(c), newRequest(c)
 	x := guard.Claim(reply, given)
 	if x == nil {
 		reply.send()
@@ -89,8 +89,9 @@ func ended(ctx context.Context) bool {
 // serveStream returns once the first byte may leave, or the response is whole. fiber sends nothing
 // until then, so the rest is copied and saved in the background.
 func serveStream(x *idemhttp.Exchange, stream *fasthttp.Response, reply *reply) error {
-	streaming, finished := make(chan struct{}), make(chan error, 1)
-	reply.streaming = streaming
+	finished := make(chan error, 1)
+	reply.streaming = make(chan struct{})
+	reply.mayStream.Store(true)
 	go func() {
 		err := finishStream(x, stream, reply)
 		if reply.pipe != nil {
@@ -101,7 +102,7 @@ func serveStream(x *idemhttp.Exchange, stream *fasthttp.Response, reply *reply) 
 	}()
 
 	select {
-	case <-streaming:
+	case <-reply.streaming:
 		return nil
 	case err := <-finished:
 		if err == nil {
@@ -132,7 +133,7 @@ func finishStream(x *idemhttp.Exchange, stream *fasthttp.Response, reply *reply)
 	if err := stream.BodyWriteTo(to); err != nil && !errors.Is(err, http.ErrBodyNotAllowed) {
 		return err // half a body must not be saved
 	}
-	reply.streaming = nil
+	reply.mayStream.Store(false)
 	return x.Finish()
 }
 

@@ -1,31 +1,37 @@
 package idemfiber
 
 import (
+	"errors"
 	"io"
+	"net"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
+	"github.com/gofiber/fiber/v3"
 	"github.com/valyala/fasthttp"
 )
 
 // A reply is the client as the guard sees it. It collects a response, or feeds a stream.
 type reply struct {
 	response *fasthttp.Response
+	conn     net.Conn
 	outer    http.Header // the response's header, as outer middleware left it
 
 	header http.Header
 	status int
 	body   []byte
 
-	streaming chan struct{} // set while the handler's stream is read, and closed once pipe is set
+	mayStream atomic.Bool   // while the handler's stream is read
+	streaming chan struct{} // closed once pipe is set
 	pipe      *io.PipeWriter
 }
 
-func newReply(response *fasthttp.Response) *reply {
-	outer := headerOf(response)
-	return &reply{response: response, outer: outer, header: outer.Clone()}
+func newReply(c fiber.Ctx) *reply {
+	outer := headerOf(c.Response())
+	return &reply{response: c.Response(), conn: c.RequestCtx().Conn(), outer: outer, header: outer.Clone()}
 }
 
 func (r *reply) Header() http.Header { return r.header }
@@ -49,18 +55,33 @@ func (r *reply) Write(p []byte) (int, error) {
 // response is fiber's alone.
 func (r *reply) Flush() {
 	r.WriteHeader(http.StatusOK)
-	if r.streaming == nil || r.pipe != nil {
+	if !r.mayStream.Load() || r.pipe != nil {
 		return
 	}
 	size, err := strconv.Atoi(r.header.Get("Content-Length"))
 	if err != nil {
 		size = -1
 	}
-	var body io.Reader
-	body, r.pipe = io.Pipe()
+	body := pipedBody{conn: r.conn}
+	body.PipeReader, r.pipe = io.Pipe()
 	r.send()
 	r.response.SetBodyStream(body, size)
 	close(r.streaming)
+}
+
+// A pipedBody closes the connection if it is broken off. fasthttp's compression would end the
+// response as if it were whole.
+type pipedBody struct {
+	*io.PipeReader
+	conn net.Conn
+}
+
+func (b pipedBody) Read(p []byte) (int, error) {
+	n, err := b.PipeReader.Read(p)
+	if errors.Is(err, errBrokenOff) && b.conn != nil {
+		_ = b.conn.Close()
+	}
+	return n, err
 }
 
 // send puts the reply in fiber's response.

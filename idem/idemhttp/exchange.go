@@ -1,12 +1,15 @@
 package idemhttp
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 
 	"github.com/pgidem/pgidem/internal/response"
 )
+
+var errStalled = errors.New("idemhttp: the client stopped reading the response")
 
 // An Exchange is a request whose handler may run. Defer Close, give the handler Writer and Request,
 // and then call Finish.
@@ -36,7 +39,7 @@ func (g *Guard) Claim(w http.ResponseWriter, r *http.Request) *Exchange {
 
 	x.rec = recorder{
 		client: w, attempt: x.attempt.held, keyed: !request.Unrecorded, limit: g.cfg.MaxResponseBytes,
-		header: w.Header().Clone(),
+		header: w.Header().Clone(), feed: feed{client: w, patience: g.engine.Config().Lease},
 	}
 	if x.rec.header == nil {
 		x.rec.header = make(http.Header)
@@ -66,6 +69,8 @@ func (x *Exchange) Finish() error {
 	rec.resp.Trailer = trailerOf(rec.header)
 
 	switch problem := a.finish(&rec.resp); {
+	case !rec.feed.wait():
+		return errStalled
 	case problem == nil && rec.resp.Status == 0:
 		// After Fail, the adapter answers.
 	case problem == nil:
@@ -87,6 +92,7 @@ func (x *Exchange) Close(panicked any) {
 	if form := x.handed.MultipartForm; form != nil && form != x.given.MultipartForm {
 		_ = form.RemoveAll()
 	}
+	defer x.rec.feed.wait()
 	x.attempt.close(panicked)
 }
 

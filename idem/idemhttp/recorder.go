@@ -25,6 +25,7 @@ type recorder struct {
 	// resp.Body holds every byte that is yet to be sent or saved.
 	resp      response.Response
 	streaming bool
+	feed      feed // carries the stream, if keyed
 }
 
 func (rec *recorder) Header() http.Header { return rec.header }
@@ -62,10 +63,16 @@ func (rec *recorder) Write(p []byte) (int, error) {
 		rec.resp.Body = append(rec.resp.Body, p...)
 	}
 	if rec.streaming {
-		if n, err := rec.client.Write(p); rec.report(err) != nil {
-			return n, err
-		}
+		return rec.send(p)
 	}
+	return len(p), nil
+}
+
+func (rec *recorder) send(p []byte) (int, error) {
+	if !rec.keyed {
+		return rec.client.Write(p)
+	}
+	rec.feed.write(p)
 	return len(p), nil
 }
 
@@ -77,15 +84,11 @@ func (rec *recorder) FlushError() error {
 	if !rec.stream() {
 		return nil
 	}
-	return rec.report(http.NewResponseController(rec.client).Flush())
-}
-
-// report hides the client's failures from a handler whose whole response a retry will want.
-func (rec *recorder) report(err error) error {
-	if rec.keyed {
-		return nil
+	if !rec.keyed {
+		return http.NewResponseController(rec.client).Flush()
 	}
-	return err
+	rec.feed.flush()
+	return nil
 }
 
 // stream sends what has been held back, and reports whether bytes may leave.
@@ -93,7 +96,9 @@ func (rec *recorder) stream() bool {
 	if !rec.streaming && rec.attempt.ForbidTx() {
 		rec.streaming = true
 		sendHead(rec.client, &rec.resp)
-		sendBody(rec.client, rec.resp.Body)
+		if len(rec.resp.Body) > 0 {
+			_, _ = rec.send(rec.resp.Body) // the handler's next write fails too
+		}
 	}
 	return rec.streaming
 }

@@ -3,6 +3,7 @@ package conformance
 import (
 	"bufio"
 	"context"
+	"crypto/rand"
 	"io"
 	"net/http"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/pgidem/pgidem/idem"
 	"github.com/pgidem/pgidem/idem/idemhttp"
+	"github.com/pgidem/pgidem/internal/testclient"
 )
 
 func TestReplayIsExact(t *testing.T) {
@@ -133,6 +135,29 @@ func TestFlushedEventsStreamAndAreSavedWhole(t *testing.T) {
 		}
 		s.send(req).wantReplay(200, strings.Join(events, "")).wantHeader("Content-Type", "text/event-stream")
 		s.wantRuns(1)
+	})
+}
+
+func TestCallerThatStopsReadingDoesNotHoldTheKey(t *testing.T) {
+	everywhere(t, func(t *rig) {
+		// Noise, because it has to fill the sockets' buffers after compression too.
+		noise := make([]byte, 8<<20)
+		_, _ = rand.Read(noise)
+		long := reply{header: http.Header{"Content-Type": {"text/plain"}}, stream: func(emit func(string)) {
+			emit("paid")
+			emit(string(noise))
+		}}
+		hasty := testclient.New(t.T, t.pool, idem.Config{Lease: shortLease})
+		s, req := t.serve(app{client: hasty, outside: []layer{compression}}, always(long)), charge()
+		resp, err := s.open(t.Context(), req.with("Accept-Encoding", "gzip"))
+		check(t.T, err)
+		defer resp.Body.Close()
+
+		s.sendWhile(req, 409, 503).wantReplay(200, "paid"+string(noise))
+		s.wantRuns(1)
+		if body, err := io.ReadAll(resp.Body); err == nil && len(body) < len(noise) {
+			t.Errorf("the first caller took %d bytes for the whole response", len(body))
+		}
 	})
 }
 
