@@ -18,7 +18,7 @@ import (
 func DownstreamKey(ctx context.Context, name string) string {
 	attempt := engine.Current(ctx)
 	if attempt == nil {
-		panic("pgidem: DownstreamKey needs the context that Do, the middleware or the tool passes in; in a unit test, use package idemtest")
+		panic("pgidem: DownstreamKey needs the context that Do, the middleware or the tool passes in (with gin that is c.Request.Context(), and with fiber c.Context()); in a unit test, use package idemtest")
 	}
 	return attempt.DownstreamKey(name)
 }

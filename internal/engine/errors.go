@@ -31,7 +31,7 @@ var (
 )
 
 var (
-	errNoAttempt    = errors.New("pgidem: this context belongs to no attempt: use the one that Do, the middleware or the tool passes in")
+	errNoAttempt    = errors.New("pgidem: this context belongs to no attempt: use the one that Do, the middleware or the tool passes in (with gin that is c.Request.Context(), and with fiber c.Context())")
 	errNoDatabase   = errors.New("pgidem: this test context has no database, which WithTx and StepTx need: use a client")
 	errAttemptEnded = worktx.ErrTakenBack
 	errTxUnfinished = errors.New("pgidem: the work returned while its WithTx was still running, so nothing was committed")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 	"github.com/gofiber/fiber/v3"
+	"github.com/jackc/pgx/v5"
 	echo4 "github.com/labstack/echo/v4"
 	"github.com/labstack/echo/v5"
 
@@ -112,6 +113,38 @@ func TestGinStreamOutlivesAHangUp(t *testing.T) {
 	check(t, resp.Body.Close())
 	s.url = listen(t, &app{}, router)
 	s.sendWhile(req, 409).wantReplay(200, "12345")
+}
+
+// advice returns what a step, WithTx and DownstreamKey say to a context.
+func advice(ctx context.Context) (said string) {
+	defer func() { said += fmt.Sprint(recover()) }()
+	_, err := idem.Step(ctx, "charge", func(context.Context) (int, error) { return 1, nil })
+	said = fmt.Sprint(err, idem.WithTx(ctx, func(context.Context, pgx.Tx) error { return nil }))
+	idem.DownstreamKey(ctx, "charge")
+	return said
+}
+
+func TestGinsOwnContextWorksOrNamesTheFix(t *testing.T) {
+	protect, s := alone(t, idemgin.New, global)
+	for fallback, want := range map[bool]string{false: "c.Request.Context()", true: "<nil>"} {
+		router := gin.New()
+		router.ContextWithFallback = fallback
+		router.POST("/charges/1", protect, func(c *gin.Context) { c.String(200, "%s", advice(c)) })
+		s.url = listen(t, &app{}, router)
+		if got := s.send(charge()).wantFresh(200).body; strings.Count(got, want) != 3 {
+			t.Errorf("want %s three times in: %s", want, got)
+		}
+	}
+}
+
+func TestFibersOwnContextNamesTheFix(t *testing.T) {
+	protect, s := alone(t, idemfiber.New, global)
+	routes := fiber.New()
+	routes.Post("/charges/1", protect, func(c fiber.Ctx) error { return c.SendString(advice(c)) })
+	s.url = listenFiber(t, routes)
+	if got := s.send(charge()).wantFresh(200).body; strings.Count(got, "c.Context()") != 3 {
+		t.Errorf("want the fix three times in: %s", got)
+	}
 }
 
 var errDeclined = errors.New("declined")
