@@ -21,22 +21,27 @@ import (
 // saved, and then returns the error for outer middleware to log. So an HTTPErrorHandler of your own
 // must do nothing once the response is committed, like the default one.
 func New(client *idem.Client, cfg idemhttp.Config) (echo.MiddlewareFunc, error) {
-	wrap, err := idemhttp.New(client, cfg)
+	guard, err := idemhttp.NewGuard(client, cfg)
 	if err != nil {
 		return nil, err
 	}
-	protected := wrap(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { callOf(r).next(w, r) }))
-
 	return func(next echo.HandlerFunc) echo.HandlerFunc {
 		return func(c *echo.Context) error {
-			original := c.Request()
-			defer c.SetRequest(original)
-			call := &call{c: c, handler: next}
-			call.request = original.WithContext(context.WithValue(original.Context(), callKey{}, call))
-			call.request.Pattern = c.Path()
-
-			protected.ServeHTTP(c.Response(), call.request)
-			return call.err
+			defer c.SetRequest(c.Request())
+			r := enter(c)
+			if !guard.Covers(r.Method) {
+				return next(c)
+			}
+			x := guard.Claim(c.Response(), r)
+			if x == nil {
+				return nil
+			}
+			defer func() { x.Close(recover()) }()
+			err := run(next, c, x.Writer(), x.Request())
+			if x.Finish() != nil {
+				panic(http.ErrAbortHandler)
+			}
+			return err
 		}
 	}, nil
 }
@@ -52,50 +57,39 @@ func Scope(scope func(*echo.Context) (string, error)) func(*http.Request) (strin
 // Context returns echo's context inside any function of the [idemhttp.Config] that [New] was given.
 // It returns nil for a request that has not come through [New]'s middleware.
 func Context(r *http.Request) *echo.Context {
-	call := callOf(r)
-	if call == nil {
-		return nil
+	c, ok := r.Context().Value(contextKey{}).(*echo.Context)
+	if ok {
+		c.SetRequest(r) // only this one still has the body
 	}
-	call.c.SetRequest(r) // only this one still has the body
-	return call.c
+	return c
 }
 
-// A call is one request's way through the middleware.
-type call struct {
-	c       *echo.Context
-	handler echo.HandlerFunc
-	request *http.Request // as the middleware got it
-	err     error
-}
+type contextKey struct{}
 
-type callKey struct{}
-
-func callOf(r *http.Request) *call {
-	call, _ := r.Context().Value(callKey{}).(*call)
-	return call
-}
-
-// next runs the rest of echo's chain.
-func (call *call) next(w http.ResponseWriter, r *http.Request) {
-	c := call.c
+// enter gives c a request that names its route, and that leads back to c.
+func enter(c *echo.Context) *http.Request {
+	r := c.Request().WithContext(context.WithValue(c.Request().Context(), contextKey{}, c))
+	r.Pattern = c.Path()
 	c.SetRequest(r)
-	if r == call.request { // passed through
-		call.err = call.handler(c)
-		return
-	}
+	return r
+}
 
+// run runs the rest of echo's chain.
+func run(next echo.HandlerFunc, c *echo.Context, w http.ResponseWriter, r *http.Request) error {
+	c.SetRequest(r)
 	defer c.SetResponse(c.Response())
 	response := echo.NewResponse(w, c.Logger())
 	response.Status = http.StatusOK
 	c.SetResponse(response)
-	call.err = call.handler(c)
+	err := next(c)
 
 	switch deadline := c.Request().Context().Err(); {
 	case response.Committed:
-	case call.err == nil && errors.Is(deadline, context.DeadlineExceeded) && r.Context().Err() == nil:
-		call.err = deadline // set further in, where idemhttp cannot see it
-	case call.err != nil && !errors.Is(call.err, r.Context().Err()): // outer middleware words its own timeout
-		c.Echo().HTTPErrorHandler(c, call.err)
+	case err == nil && errors.Is(deadline, context.DeadlineExceeded) && r.Context().Err() == nil:
+		err = deadline // set further in, where idemhttp cannot see it
+	case err != nil && !errors.Is(err, r.Context().Err()): // outer middleware words its own timeout
+		c.Echo().HTTPErrorHandler(c, err)
 	}
-	idemhttp.Fail(r.Context(), call.err) // if nothing is written even now
+	idemhttp.Fail(r.Context(), err) // if nothing is written even now
+	return err
 }

@@ -23,27 +23,36 @@ import (
 // middleware renders the error the client gets an empty 500. If the handler gives a status too, as
 // c.AbortWithError does, its response is final: under a key, outer middleware cannot add to it.
 func New(client *idem.Client, cfg idemhttp.Config) (gin.HandlerFunc, error) {
-	wrap, err := idemhttp.New(client, cfg)
+	guard, err := idemhttp.NewGuard(client, cfg)
 	if err != nil {
 		return nil, err
 	}
-	protected := wrap(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { callOf(r).next(w, r) }))
 	keyHeader := cmp.Or(cfg.Header, "Idempotency-Key")
 
 	return func(c *gin.Context) {
 		original := c.Request
 		defer func() { c.Request = original }()
-		call := &call{c: c}
-		call.request = original.WithContext(context.WithValue(original.Context(), callKey{}, call))
-		call.request.Pattern = c.FullPath()
-
-		protected.ServeHTTP(c.Writer, call.request)
-		switch {
-		case !call.ran:
+		r := enter(c)
+		if !guard.Covers(r.Method) {
+			c.Next()
+			return
+		}
+		x := guard.Claim(c.Writer, r)
+		if x == nil {
 			c.Abort()
-		case call.failed:
+			return
+		}
+		defer func() { x.Close(recover()) }()
+		earlierErrors := len(c.Errors)
+		failure := run(c, x.Writer(), x.Request())
+		idemhttp.Fail(x.Request().Context(), failure)
+
+		switch erred := len(c.Errors) > earlierErrors; {
+		case x.Finish() != nil:
+			panic(http.ErrAbortHandler)
+		case failure != nil:
 			c.Status(http.StatusInternalServerError) // gin sends it last, so outer middleware may choose another
-		case call.erred && original.Header.Get(keyHeader) != "":
+		case erred && original.Header.Get(keyHeader) != "":
 			c.Writer.WriteHeaderNow()
 			c.Writer = sealedWriter{c.Writer}
 		}
@@ -61,57 +70,39 @@ func Scope(scope func(*gin.Context) (string, error)) func(*http.Request) (string
 // Context returns gin's context inside any function of the [idemhttp.Config] that [New] was given.
 // It returns nil for a request that has not come through [New]'s middleware.
 func Context(r *http.Request) *gin.Context {
-	call := callOf(r)
-	if call == nil {
-		return nil
+	c, ok := r.Context().Value(contextKey{}).(*gin.Context)
+	if ok {
+		c.Request = r // only this one still has the body
 	}
-	call.c.Request = r // only this one still has the body
-	return call.c
+	return c
 }
 
-// A call is one request's way through the middleware.
-type call struct {
-	c       *gin.Context
-	request *http.Request // as the middleware got it
-	writer  writer
-	ran     bool
-	erred   bool // the handler added to c.Errors
-	failed  bool // it gave no response
+type contextKey struct{}
+
+// enter gives c a request that names its route, and that leads back to c.
+func enter(c *gin.Context) *http.Request {
+	c.Request = c.Request.WithContext(context.WithValue(c.Request.Context(), contextKey{}, c))
+	c.Request.Pattern = c.FullPath()
+	return c.Request
 }
 
-type callKey struct{}
-
-func callOf(r *http.Request) *call {
-	call, _ := r.Context().Value(callKey{}).(*call)
-	return call
-}
-
-// next runs the rest of gin's chain.
-func (call *call) next(w http.ResponseWriter, r *http.Request) {
-	c := call.c
-	call.ran, c.Request = true, r
-	if r == call.request { // passed through
-		c.Next()
-		return
-	}
-
+// run runs the rest of gin's chain. If that fails without a response, it returns the reason.
+func run(c *gin.Context, w http.ResponseWriter, r *http.Request) error {
 	outer, earlierErrors := c.Writer, len(c.Errors)
 	defer func() { c.Writer = outer }()
-	call.writer = writer{ResponseWriter: w, outer: outer, request: r}
-	c.Writer = &call.writer
+	inner := &writer{ResponseWriter: w, outer: outer, request: r}
+	c.Writer, c.Request = inner, r
 	c.Next()
-	call.erred = len(c.Errors) > earlierErrors
 
 	switch deadline := c.Request.Context().Err(); {
-	case call.writer.status != 0 || call.writer.Written():
-		call.writer.WriteHeaderNow()
-	case call.erred:
-		call.failed = true
-		idemhttp.Fail(r.Context(), c.Errors.Last())
+	case inner.status != 0 || inner.Written():
+		inner.WriteHeaderNow()
+	case len(c.Errors) > earlierErrors:
+		return c.Errors.Last()
 	case errors.Is(deadline, context.DeadlineExceeded) && r.Context().Err() == nil: // set further in, where idemhttp cannot see it
-		call.failed = true
-		idemhttp.Fail(r.Context(), deadline)
+		return deadline
 	case outer.Status() != http.StatusOK: // gin sets its 404 and 405 before any middleware runs
-		call.writer.WriteHeaderNow()
+		inner.WriteHeaderNow()
 	}
+	return nil
 }
