@@ -93,6 +93,8 @@ type Beginner interface {
 	Begin(ctx context.Context) (pgx.Tx, error)
 }
 
+var errNoDB = errors.New("pgidem: db is nil: pass a pool, a connection or a transaction")
+
 // DoTx claims the key, runs fn and saves its result in one transaction, so that fn's writes happen
 // exactly once. It shares its keys with [Do]. db must lead to the Client's database.
 //
@@ -108,7 +110,7 @@ func DoTx[T any](ctx context.Context, c *Client, db Beginner, r Request, fn func
 		return Result[T]{}, errNoClient
 	}
 	if db == nil {
-		return Result[T]{}, errors.New("pgidem: db is nil: pass a pool, a connection or a transaction")
+		return Result[T]{}, errNoDB
 	}
 	request, err := typed.NewRequest[T](engine.Do, typed.Request(r), fn)
 	if err != nil {

@@ -48,11 +48,15 @@ type attemptKey struct{}
 
 func (e *Engine) newAttempt(ctx context.Context, c *store.Claim, g grant) *Attempt {
 	a := &Attempt{engine: e, claim: c, grant: g, stepStarted: g.progress.Started}
-	if g.tookOver {
-		e.log(c.ID).Warn("pgidem: took over a stuck key", "attempt", g.number)
-	}
+	e.logTakeover(c.ID, g)
 	a.ctx, a.cancel = context.WithCancelCause(context.WithValue(ctx, attemptKey{}, a))
 	return a
+}
+
+func (e *Engine) logTakeover(id store.ID, g grant) {
+	if g.tookOver {
+		e.log(id).Warn("pgidem: took over a stuck key", "attempt", g.number)
+	}
 }
 
 // Context returns the context for the work. It ends when the key can no longer be held.
@@ -88,6 +92,9 @@ func (a *Attempt) ForbidTx() bool {
 
 // DownstreamKey returns the key for the named outside call. Its value for a stored key never changes.
 func (a *Attempt) DownstreamKey(name string) string {
+	if _, many := a.keeper.(*inBatch); many {
+		panic("pgidem: DoBatchTx has no DownstreamKey, since a retry may group its keys differently: send the message's own ID")
+	}
 	namespace, scope := SplitScope(a.claim.Scope)
 	return DownstreamKey(namespace, scope, a.claim.Key, name)
 }

@@ -63,9 +63,14 @@ func (e *Engine) claimInTx(ctx context.Context, r *Request, c *store.Claim) (_ *
 		return nil, g, err
 	}
 	a := e.newAttempt(ctx, c, g)
-	a.tx = e.lend(tx)
-	a.keeper = &inTx{Attempt: a, maxRun: time.AfterFunc(e.cfg.MaxRun, func() { a.cancel(errMaxRun) })}
+	a.keeper = a.keepInTx(tx)
 	return a, g, nil
+}
+
+// keepInTx gives the attempt the transaction that holds its claim, for up to MaxRun.
+func (a *Attempt) keepInTx(tx *store.Tx) *inTx {
+	a.tx = a.engine.lend(tx)
+	return &inTx{Attempt: a, maxRun: time.AfterFunc(a.engine.cfg.MaxRun, func() { a.cancel(errMaxRun) })}
 }
 
 func (t *inTx) save(tx *store.Tx, end Ending) (unsaved bool, err error) {

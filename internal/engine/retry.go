@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -30,15 +31,9 @@ func callDatabase(ctx context.Context, call func(context.Context) error) error {
 
 // unavailable wraps the database's errors in ErrUnavailable, and passes verdicts on a key through.
 func unavailable(ctx context.Context, err error) error {
-	if err == nil {
-		return nil
-	}
-	for _, verdict := range []error{store.ErrBusy, store.ErrOtherTables, ErrInProgress, ErrMismatch, ErrInDoubt, ErrNotReserved, ErrAlreadyDone, ErrUnreadable, errAttemptEnded} {
-		if errors.Is(err, verdict) {
-			return err
-		}
-	}
 	switch {
+	case err == nil, isVerdict(err):
+		return err
 	case errors.Is(err, store.ErrNotHeld):
 		return errReplaced
 	case errors.Is(ctx.Err(), context.Canceled):
@@ -48,6 +43,12 @@ func unavailable(ctx context.Context, err error) error {
 	default:
 		return fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
+}
+
+var verdicts = []error{store.ErrBusy, store.ErrOtherTables, ErrInProgress, ErrMismatch, ErrInDoubt, ErrNotReserved, ErrAlreadyDone, ErrUnreadable, errAttemptEnded}
+
+func isVerdict(err error) bool {
+	return slices.ContainsFunc(verdicts, func(verdict error) bool { return errors.Is(err, verdict) })
 }
 
 // withCause adds the reason for which ctx was cancelled to an error that only says that it was.

@@ -4,12 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"errors"
-	"strconv"
 	"time"
-
-	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/pgidem/pgidem/internal/conns"
 )
@@ -71,27 +66,4 @@ func (s *Store) wrapSQL(tx *sql.Tx) *Tx {
 		}
 		return nil
 	}}
-}
-
-// sqlConn runs sqlc's single-key queries through database/sql.
-type sqlConn struct {
-	tx    *sql.Tx
-	names *qualifier
-}
-
-func (c sqlConn) Exec(ctx context.Context, query string, args ...any) (pgconn.CommandTag, error) {
-	result, err := c.tx.ExecContext(ctx, c.names.qualify(query), args...)
-	if err != nil {
-		return pgconn.CommandTag{}, err
-	}
-	rows, _ := result.RowsAffected() // control commands have no count
-	return pgconn.NewCommandTag(strconv.FormatInt(rows, 10)), nil
-}
-
-func (c sqlConn) QueryRow(ctx context.Context, query string, args ...any) pgx.Row {
-	return c.tx.QueryRowContext(ctx, c.names.qualify(query), args...)
-}
-
-func (sqlConn) Query(context.Context, string, ...any) (pgx.Rows, error) {
-	return nil, errors.ErrUnsupported
 }

@@ -3,6 +3,7 @@
 package typed
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -38,25 +39,33 @@ type Result[T any] struct {
 
 // NewRequest checks a call of fn, a function that returns a T, and fingerprints its input.
 func NewRequest[T, F any](namespace engine.Namespace, r Request, fn F) (engine.Request, error) {
-	function := reflect.ValueOf(fn)
-	if function.IsNil() {
-		return engine.Request{}, errors.New("pgidem: the function to run is nil")
-	}
-	if err := CheckResult[T](); err != nil {
+	operation, err := nameOf(fn)
+	if err := cmp.Or(err, CheckResult[T]()); err != nil {
 		return engine.Request{}, err
 	}
+	return r.forEngine(namespace, operation)
+}
+
+// nameOf returns a function's name without its import path.
+func nameOf(fn any) (string, error) {
+	function := reflect.ValueOf(fn)
+	if function.IsNil() {
+		return "", errors.New("pgidem: the function to run is nil")
+	}
+	name := runtime.FuncForPC(function.Pointer()).Name()
+	return name[strings.LastIndexByte(name, '/')+1:], nil
+}
+
+// forEngine returns a request that names its key, also if the input cannot be fingerprinted.
+func (r Request) forEngine(namespace engine.Namespace, defaultOperation string) (engine.Request, error) {
 	sum, err := fingerprint.Value(r.Input)
 	if err != nil {
-		return engine.Request{}, fmt.Errorf("pgidem: the input cannot be fingerprinted: %w", err)
-	}
-	if r.Operation == "" {
-		name := runtime.FuncForPC(function.Pointer()).Name()
-		r.Operation = name[strings.LastIndexByte(name, '/')+1:]
+		err = fmt.Errorf("pgidem: the input cannot be fingerprinted: %w", err)
 	}
 	return engine.Request{
-		Namespace: namespace, Scope: r.Scope, Key: r.Key, Operation: r.Operation, Fingerprint: sum,
+		Namespace: namespace, Scope: r.Scope, Key: r.Key, Operation: cmp.Or(r.Operation, defaultOperation), Fingerprint: sum,
 		Wait: r.Wait, Retention: r.Retention, AtMostOnce: r.AtMostOnce, Labels: r.Labels,
-	}, nil
+	}, err
 }
 
 // CheckResult refuses a result type that a replay could not reproduce.

@@ -1,0 +1,49 @@
+package idem
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgidem/pgidem/internal/engine"
+	"github.com/pgidem/pgidem/internal/typed"
+)
+
+// MaxBatch is the most requests that [DoBatchTx] takes.
+const MaxBatch = engine.MaxBatch
+
+// DoBatchTx is [DoTx] for many keys in one transaction, such as the messages from a queue. It calls
+// fn once, with the indexes of the requests to apply in ascending order, or not at all if there are none.
+//
+// It returns a report for each request. [OutcomeSaved] means that fn applied it, and
+// [OutcomeReplayed] that an earlier call or an earlier request of this batch did. Any other outcome
+// comes with an Err, says that the request was not applied, and does not affect the others:
+// [OutcomeInProgress], [OutcomeMismatch], [OutcomeInDoubt], or [OutcomeRefused] for an invalid one.
+//
+// If DoBatchTx returns an error it returns no reports. An error from fn, a [FinalError] too, undoes
+// all writes and claims and is not saved.
+//
+// The keys are shared with [Do] and DoTx, which replay their result as a zero value. The whole batch
+// waits for a request that is in progress and has a [Request.Wait]. [Hooks] see each request as a
+// call, but fn's context derives from ctx alone, and has no [DownstreamKey]. The rules for db are DoTx's.
+func DoBatchTx(ctx context.Context, c *Client, db Beginner, requests []Request, fn func(ctx context.Context, tx pgx.Tx, fresh []int) error) ([]Report, error) {
+	if c == nil {
+		return nil, errNoClient
+	}
+	if db == nil {
+		return nil, errNoDB
+	}
+	batch, err := typed.NewBatch(len(requests), func(i int) typed.Request { return typed.Request(requests[i]) }, fn)
+	if err != nil {
+		return nil, err
+	}
+	ended, err := engine.Of(c).RunBatchTx(ctx, db, batch, fn)
+	if err != nil {
+		return nil, err
+	}
+	reports := make([]Report, len(ended))
+	for i, r := range ended {
+		reports[i] = Report{Outcome: Outcome(r.Outcome), Attempt: r.Attempt, TookOver: r.TookOver, Duration: r.Duration, Err: r.Err}
+	}
+	return reports, nil
+}

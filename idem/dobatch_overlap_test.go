@@ -1,0 +1,174 @@
+package idem_test
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgidem/pgidem/idem"
+	"github.com/pgidem/pgidem/internal/testdb"
+)
+
+func TestABatchGoesOnAroundKeysOfOpenTransactions(t *testing.T) {
+	txAtEachLevel(t, func(t *testing.T, level pgx.TxIsoLevel) {
+		r := txSetup(t, idem.Config{})
+		holder := r.begin(pgx.ReadCommitted)
+		r.wantOutcomes(strings.Repeat("saved ", 40))(r.batchOn(holder, batchRange(0, 40)))
+		finish := r.holdOpen(idem.Request{Key: "59"})
+
+		db, requests := txAtLevel{r.pool, level}, append(batchRange(20, 60), idem.Request{Key: "20"})
+		r.wantOutcomes(strings.Repeat("in_progress ", 20) + strings.Repeat("saved ", 19) + "in_progress in_progress")(r.batchOn(db, requests))
+
+		txMust(t, holder.Commit(t.Context()))
+		txWantErr(t, finish(errTxWork), errTxWork)
+		r.wantOutcomes(strings.Repeat("replayed ", 39) + "saved replayed")(r.batchOn(db, requests))
+		r.wantOnce(60)
+	})
+}
+
+func TestDoAndDoTxFindTheKeysOfAnOpenBatchInProgress(t *testing.T) {
+	t.Parallel()
+	r := txSetup(t, idem.Config{})
+	r.wantOutcomes("saved saved")(idem.DoBatchTx(t.Context(), r.client, r.pool, batchOf("a b"), func(context.Context, pgx.Tx, []int) error {
+		txWantErr(t, txErr(r.do(idem.Request{Key: "a"}, txPostLast("twice"))), idem.ErrInProgress)
+		txWantErr(t, txErr(r.doTx(idem.Request{Key: "b"}, txEntry("twice"))), idem.ErrInProgress)
+		return nil
+	}))
+	r.want("", "done done")
+}
+
+func TestOverlappingBatchesApplyEachKeyOnce(t *testing.T) {
+	txAtEachLevel(t, func(t *testing.T, level pgx.TxIsoLevel) {
+		r := txSetup(t, idem.Config{})
+		txTogether(4, func(i int) {
+			requests := batchRange(20*i, 20*i+60)
+			rand.Shuffle(len(requests), func(i, j int) { requests[i], requests[j] = requests[j], requests[i] })
+			for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
+				reports, err := r.batchOn(txAtLevel{r.pool, level}, requests)
+				if err != nil && (level != pgx.Serializable || !strings.Contains(err.Error(), "40001")) {
+					t.Error(err)
+					return
+				}
+				if err == nil && !slices.ContainsFunc(reports, func(r idem.Report) bool { return r.Err != nil }) {
+					return
+				}
+			}
+		})
+		r.wantOnce(120)
+	})
+}
+
+// At REPEATABLE READ the key that the batch waited for is invisible to its first snapshot.
+func TestABatchWaitsForAKeyThatAsksForIt(t *testing.T) {
+	txAtEachLevel(t, func(t *testing.T, level pgx.TxIsoLevel) {
+		r := txSetup(t, idem.Config{})
+		finish := r.holdOpen(idem.Request{Key: "b"})
+		db := txAtLevel{r.pool, level}
+		r.wantOutcomes("saved in_progress")(r.batchOn(db, []idem.Request{{Key: "a"}, {Key: "b", Wait: 100 * time.Millisecond}}))
+
+		finished := make(chan error, 1)
+		go func() {
+			r.awaitLockWait("transactionid")
+			finished <- finish(nil)
+		}()
+		r.wantOutcomes("replayed saved")(r.batchOn(db, []idem.Request{{Key: "b", Wait: patience}, {Key: "c"}}))
+		txMust(t, <-finished)
+		r.want("held a c", "done done done")
+	})
+}
+
+func TestABatchInTheCallersTransaction(t *testing.T) {
+	txAtEachLevel(t, func(t *testing.T, level pgx.TxIsoLevel) {
+		r := txSetup(t, idem.Config{})
+		undone := r.begin(level)
+		r.wantOutcomes("saved saved")(r.batchOn(undone, batchOf("a b")))
+		txMust(t, undone.Rollback(t.Context()))
+		r.want("", "")
+
+		finish := r.holdOpen(idem.Request{Key: "held"})
+		tx := r.begin(level)
+		settings := func() (all string) {
+			txMust(t, tx.QueryRow(t.Context(), `SELECT string_agg(name || setting, ' ') FROM pg_settings`).Scan(&all))
+			return all
+		}
+		txMust(t, txErr(tx.Exec(t.Context(), "SET LOCAL lock_timeout = '7s'")))
+		before := settings()
+		txMust(t, txPost("before")(t.Context(), tx))
+		r.wantOutcomes("saved in_progress saved")(r.batchOn(tx, batchOf("a held b")))
+		failing := batchOf("c a")
+		txWantErr(t, txErr(idem.DoBatchTx(t.Context(), r.client, tx, failing, batchPost(failing, errTxWork))), errTxWork)
+		r.wantOutcomes("replayed saved")(r.batchOn(tx, batchOf("b c")))
+		if settings() != before {
+			t.Error("the batches changed a setting")
+		}
+		txMust(t, tx.Commit(t.Context()))
+		txWantErr(t, finish(errTxWork), errTxWork)
+		r.want("before a b c", "done done done")
+	})
+}
+
+func TestABatchLeavesASerializationFailureToTheCallerWhoseSnapshotIsOld(t *testing.T) {
+	t.Parallel()
+	r := txSetup(t, idem.Config{})
+	tx := r.begin(pgx.RepeatableRead)
+	txMust(t, txPost("lost")(t.Context(), tx))
+	r.wantOutcomes("saved")(r.batch(batchOf("a")))
+	txWantSQLState(t, txErr(r.batchOn(tx, batchOf("a b"))), "40001")
+	txMust(t, tx.Rollback(t.Context()))
+	r.want("a", "done")
+}
+
+func TestABatchTakesNoLockForEachKey(t *testing.T) {
+	t.Parallel()
+	r := txSetup(t, idem.Config{})
+	r.wantOutcomes(strings.Repeat("saved ", 3000))(idem.DoBatchTx(t.Context(), r.client, r.pool, batchRange(0, 3000), func(ctx context.Context, tx pgx.Tx, _ []int) error {
+		var locks int
+		err := tx.QueryRow(ctx, "SELECT count(*) FROM pg_locks WHERE pid = pg_backend_pid()").Scan(&locks)
+		if locks > 30 {
+			t.Errorf("the batch holds %d locks", locks)
+		}
+		return err
+	}))
+}
+
+func TestABatchWhoseCommitGoesUnanswered(t *testing.T) {
+	t.Parallel()
+	r := txSetup(t, idem.Config{})
+	r.wantOutcomes("saved")(r.batch(batchOf("a")))
+	flaky, proxy := r.behindProxy()
+
+	trap := proxy.DropRequest(txCommit)
+	_, err := flaky.batch(batchOf("a b c"))
+	txWantSprung(t, trap)
+	txWantErr(t, err, idem.ErrUnavailable)
+	txWantText(t, err, "did not commit")
+	r.want("a", "done")
+
+	trap = proxy.DropReplyTo(txCommit)
+	r.wantOutcomes("replayed saved saved")(flaky.batch(batchOf("a b c")))
+	txWantSprung(t, trap)
+	r.want("a b c", "done done done")
+}
+
+func TestABatchsLostCommitIsJudgedOnlyOnceItHasEnded(t *testing.T) {
+	t.Parallel()
+	r := txSetup(t, idem.Config{})
+	r.wantOutcomes("saved")(r.batch(batchOf("a")))
+	flaky, proxy := r.behindProxy()
+	stalled, resume := txStallCommit(r)
+	done := make(chan error, 1)
+	go func() { done <- txErr(flaky.batch(batchOf("a b c"))) }()
+	stalled()
+	proxy.Cut()
+	r.awaitLockWait("advisory")
+	resume()
+	txMust(t, <-done)
+	if got := testdb.Value[int](t, r.pool, "SELECT count(*) FROM ledger"); got != 3 {
+		t.Errorf("the ledger has %d entries, want 3", got)
+	}
+}

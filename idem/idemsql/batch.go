@@ -1,0 +1,36 @@
+package idemsql
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+
+	"github.com/pgidem/pgidem/idem"
+	"github.com/pgidem/pgidem/internal/engine"
+	"github.com/pgidem/pgidem/internal/store"
+	"github.com/pgidem/pgidem/internal/typed"
+)
+
+// DoBatchTx claims many keys and runs fn for the fresh ones in one transaction, by the rules of
+// [idem.DoBatchTx]. It uses db as [DoTx] does.
+//
+// fn must not commit or roll back its transaction. If it commits, DoBatchTx fails, and the fresh
+// keys are done with whatever fn had written by then.
+func DoBatchTx[D DB](ctx context.Context, c *idem.Client, db D, requests []idem.Request, fn func(ctx context.Context, tx *sql.Tx, fresh []int) error) ([]idem.Report, error) {
+	if c == nil || db == nil {
+		return nil, errors.New("pgidem: idemsql.DoBatchTx needs a client and a database, and one of them is nil")
+	}
+	batch, err := typed.NewBatch(len(requests), func(i int) typed.Request { return typed.Request(requests[i]) }, fn)
+	if err != nil {
+		return nil, err
+	}
+	ended, err := engine.Of(c).RunBatchSQL(ctx, any(db).(store.SQLTarget), batch, fn)
+	if err != nil {
+		return nil, err
+	}
+	reports := make([]idem.Report, len(ended))
+	for i, r := range ended {
+		reports[i] = idem.Report{Outcome: idem.Outcome(r.Outcome), Attempt: r.Attempt, TookOver: r.TookOver, Duration: r.Duration, Err: r.Err}
+	}
+	return reports, nil
+}

@@ -1,0 +1,105 @@
+package engine
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgidem/pgidem/internal/result"
+	"github.com/pgidem/pgidem/internal/seal"
+	"github.com/pgidem/pgidem/internal/store"
+)
+
+// nullResult is the stored result of every key of a batch. It holds nothing to encrypt.
+var nullResult, _ = seal.Keyring{}.Seal(seal.Place{}, result.EncodeJSON([]byte("null")))
+
+// RunBatchTx claims the keys and runs work for those that it won, in one transaction on db.
+// It returns a report for each request, or else an error.
+func (e *Engine) RunBatchTx(ctx context.Context, db store.Beginner, requests []BatchRequest, work func(context.Context, pgx.Tx, []int) error) ([]Report, error) {
+	begin := func(ctx context.Context) (*store.Tx, error) { return e.store.BeginOn(ctx, db) }
+	return e.runBatch(ctx, begin, requests, func(a *Attempt, fresh []int) error { return work(a.ctx, a.tx.Guarded(), fresh) })
+}
+
+// RunBatchSQL is RunBatchTx through database/sql.
+func (e *Engine) RunBatchSQL(ctx context.Context, db store.SQLTarget, requests []BatchRequest, work func(context.Context, *sql.Tx, []int) error) ([]Report, error) {
+	begin := func(ctx context.Context) (*store.Tx, error) { return e.store.BeginSQL(ctx, db, e.cfg.MaxRun) }
+	return e.runBatch(ctx, begin, requests, func(a *Attempt, fresh []int) error { return work(a.ctx, a.tx.SQL, fresh) })
+}
+
+func (e *Engine) runBatch(ctx context.Context, begin beginFunc, requests []BatchRequest, work func(*Attempt, []int) error) (reports []Report, err error) {
+	b, err := e.startBatch(ctx, begin, requests)
+	defer func() {
+		if all := b.end(); err == nil {
+			reports = all
+		}
+	}()
+	var a *Attempt
+	if err == nil && len(b.distinct) > 0 {
+		a, err = e.claimBatch(ctx, begin, b)
+	}
+	if err != nil {
+		b.finish(Report{Outcome: outcomeWithoutWork(err), Err: err})
+	}
+	if a == nil {
+		return nil, err
+	}
+	a.call.report = b.finish
+	_, err = a.Run(func(context.Context) Ending {
+		if err := work(a, b.fresh()); err != nil {
+			return Failure(err)
+		}
+		return Success(nil)
+	})
+	return nil, err
+}
+
+// claimBatch is claimInTx for a batch. It returns an attempt if it won a key.
+func (e *Engine) claimBatch(ctx context.Context, begin beginFunc, b *batch) (*Attempt, error) {
+	var claim *batchClaim
+	// Each request's Wait decides whether to try again. This limit is for a transaction that
+	// meets one serialization failure after another.
+	limit := min(b.longestWait(func(Outcome) bool { return true }), MaxRetention) + store.Timeout
+	err := e.waitTurn(ctx, limit, func() error {
+		tx, err := begin(ctx)
+		if err != nil {
+			return unavailable(ctx, err)
+		}
+		claim = &batchClaim{engine: e, tx: tx, bulk: tx.Bulk(nullResult)}
+		err = claim.claimAll(ctx, b.distinct)
+		if err == nil && b.longestWait(func(o Outcome) bool { return o == OutcomeInProgress }) > time.Since(b.start) {
+			err = ErrInProgress
+		}
+		if err != nil || claim.witness == nil {
+			tx.Abort(ctx)
+		}
+		if tx.Own && store.IsSerializationFailure(err) {
+			return store.ErrBusy
+		}
+		return err
+	})
+	if err != nil || claim.witness == nil {
+		return nil, err
+	}
+	a := e.newAttempt(ctx, claim.witness, grant{})
+	a.keeper = &inBatch{inTx: a.keepInTx(claim.tx), bulk: claim.bulk}
+	return a, nil
+}
+
+// inBatch is the keeper of a batch's attempt. Its keys have their results already, and the
+// attempt's claim is any one of them.
+type inBatch struct {
+	*inTx
+	bulk *store.Bulk
+}
+
+func (b *inBatch) save(tx *store.Tx, _ Ending) (unsaved bool, err error) {
+	b.maxRun.Stop()
+	return false, b.commit(tx, "", 0, func(ctx context.Context) error { return b.bulk.Confirm(ctx, b.claim.ID) })
+}
+
+func (*inBatch) startStep(_ context.Context, name string) error {
+	return fmt.Errorf("pgidem: step %q is inside DoBatchTx, which commits all at once and has no steps: use Do", name)
+}

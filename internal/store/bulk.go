@@ -1,0 +1,104 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/pgidem/pgidem/db"
+)
+
+// A Bulk writes many keys in one transaction, each with its result. After ErrBusy from any of its
+// methods the transaction goes on.
+type Bulk struct {
+	tx     *Tx
+	result []byte
+	unsent []statement // they travel with the first insert
+}
+
+// A BulkKey is a claim, and the token of the expired row that it replaces, if there is one.
+type BulkKey struct {
+	*Claim
+	Replaces int64
+}
+
+// Bulk returns a Bulk whose keys all get result.
+func (t *Tx) Bulk(result []byte) *Bulk {
+	b := &Bulk{tx: t, result: result}
+	if t.idleLimit > 0 {
+		b.unsent = append(b.unsent, func(ctx context.Context, conn db.DBTX) error {
+			return db.New(conn).LimitIdling(ctx, setting(t.idleLimit))
+		})
+	}
+	b.unsent = append(b.unsent, control("SAVEPOINT pgidem_bulk"))
+	return b
+}
+
+// Insert returns the tokens of the keys that were new. If another transaction is writing any of
+// the keys for longer than wait, it inserts none and returns ErrBusy.
+func (b *Bulk) Insert(ctx context.Context, keys []BulkKey, wait time.Duration) (inserted []int64, err error) {
+	n := len(keys)
+	params := db.InsertDoneKeysParams{
+		Result: b.result, Owner: b.tx.store.cfg.Owner,
+		Tokens: make([]int64, n), Keys: make([]string, n), Scopes: make([]string, n), Fingerprints: make([][]byte, n),
+		Operations: make([]string, n), Labels: make([]string, n), RetentionMs: make([]int64, n),
+	}
+	var statements []statement
+	for i, k := range keys {
+		params.Tokens[i], params.Keys[i], params.Scopes[i], params.Fingerprints[i] = k.Token, k.Key, k.Scope, k.Fingerprint
+		params.Operations[i], params.Labels[i], params.RetentionMs[i] = k.Operation, k.Labels, milliseconds(k.Retention)
+		if k.Replaces != 0 {
+			statements = append(statements, forgetKey(Hold{ID: k.ID, Token: k.Replaces}))
+		}
+	}
+	err = b.try(ctx, wait, append(statements, func(ctx context.Context, conn db.DBTX) (err error) {
+		inserted, err = db.New(conn).InsertDoneKeys(ctx, params)
+		return err
+	}))
+	return inserted, err
+}
+
+// Read returns the rows that exist, with their tokens, states, attempts and fingerprints.
+func (b *Bulk) Read(ctx context.Context, ids []ID) (map[ID]Row, error) {
+	keysByScope := map[string][]string{}
+	for _, id := range ids {
+		keysByScope[id.Scope] = append(keysByScope[id.Scope], id.Key)
+	}
+	rows := make(map[ID]Row, len(ids))
+	var statements []statement
+	for scope, keys := range keysByScope {
+		statements = append(statements, func(ctx context.Context, conn db.DBTX) error {
+			found, err := db.New(conn).ReadKeysOfScope(ctx, db.ReadKeysOfScopeParams{Keys: keys, Scope: scope})
+			for _, f := range found {
+				rows[ID{Key: f.Key, Scope: scope}] = Row{Token: f.Token, State: State(f.State), Attempts: int(f.Attempts), Fingerprint: f.Fingerprint}
+			}
+			return err
+		})
+	}
+	return rows, b.try(ctx, briefWait, statements)
+}
+
+// try sends statements under a savepoint, so that a lock which times out fails only them.
+func (b *Bulk) try(ctx context.Context, wait time.Duration, statements []statement) error {
+	statements = slices.Concat(b.unsent,
+		[]statement{control("SAVEPOINT pgidem_try")}, pinned(wait, statements...), []statement{control("RELEASE SAVEPOINT pgidem_try")})
+	b.unsent = nil
+	err := b.tx.send(ctx, statements...)
+	if errors.Is(err, ErrBusy) {
+		if err := b.tx.exec(ctx, "ROLLBACK TO SAVEPOINT pgidem_try; RELEASE SAVEPOINT pgidem_try"); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+// Confirm precedes the commit, and fails unless the transaction is still the one that holds the
+// keys. It takes the lock of one that was won, which Committed waits for if the reply is lost.
+func (b *Bulk) Confirm(ctx context.Context, witness ID) error {
+	statements := []statement{control("RELEASE SAVEPOINT pgidem_bulk")}
+	if b.tx.Own {
+		statements = append(statements, pinned(Timeout, lockKey(witness))...)
+	}
+	return b.tx.send(ctx, statements...)
+}

@@ -1,0 +1,38 @@
+-- A batch's keys go in as done, since nobody sees them before its work commits. They take no
+-- advisory locks, of which the server has too few, so whoever meets one waits out a lock_timeout.
+
+-- name: InsertDoneKeys :many
+-- Returns the tokens that it inserted. The keys come sorted, so that of two batches that overlap
+-- one waits for the other, and never both.
+INSERT INTO idem_keys (
+    token, key, scope, fingerprint, operation, labels, retention_ms, result, at_most_once,
+    status, attempts, owner, created_at, claimed_at, updated_at, lease_until, retry_until, expires_at
+)
+SELECT
+    c.token, c.key, c.scope, c.fingerprint, c.operation, nullif(c.labels, '')::jsonb, c.retention_ms,
+    sqlc.arg(result)::bytea, false,
+    'done', 1, sqlc.arg(owner)::text, statement_timestamp(), statement_timestamp(), statement_timestamp(),
+    statement_timestamp(),
+    statement_timestamp() + c.retention_ms * interval '1 ms',
+    statement_timestamp() + c.retention_ms * interval '1 ms'
+FROM (
+    SELECT
+        unnest(sqlc.arg(tokens)::bigint[]) AS token,
+        unnest(sqlc.arg(keys)::text[]) AS key,
+        unnest(sqlc.arg(scopes)::text[]) AS scope,
+        unnest(sqlc.arg(fingerprints)::bytea[]) AS fingerprint,
+        unnest(sqlc.arg(operations)::text[]) AS operation,
+        unnest(sqlc.arg(labels)::text[]) AS labels,
+        unnest(sqlc.arg(retention_ms)::bigint[]) AS retention_ms
+) AS c
+ON CONFLICT (key, scope) DO NOTHING
+RETURNING token;
+
+-- name: ReadKeysOfScope :many
+-- With one scope this is a single scan of the primary key, which Citus can plan too.
+SELECT key, token, state, attempts, fingerprint
+FROM idem_key_states
+WHERE key = ANY(sqlc.arg(keys)::text[]) AND scope = sqlc.arg(scope)::text;
+
+-- name: LimitIdling :exec
+SELECT set_config('idle_in_transaction_session_timeout', sqlc.arg(idle_ms)::text, true);
