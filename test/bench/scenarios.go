@@ -34,6 +34,8 @@ var scenarios = []scenario{
 	{"bare-replay", "as bare-fresh, saved keys", compareBare(traffic{callers: 64, replays: true})},
 	{"tx", "DoTx with one insert, 16 callers, against the same transaction by hand", compareTx(traffic{callers: 16}, 0)},
 	{"link-tx", "as tx, 2 ms round trip", compareTx(traffic{callers: 16}, slowLink)},
+	{"batch", "DoBatchTx, 500 keys, against an inbox table", compareBatches(500)},
+	{"batch-large", "as batch, 50,000 keys", compareBatches(50_000)},
 	{"steps", "Do with three steps, 64 callers, against Do with none", compareSteps(traffic{callers: 64})},
 	{"long", "the early and the late steps of one key", longKey},
 	{"table", "Do, 256 callers, new keys, a large table against one of a tenth the size", compareTables},

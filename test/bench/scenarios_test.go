@@ -19,6 +19,7 @@ func TestBothDesignsDoTheWorkThatIsMeasured(t *testing.T) {
 		"HTTP":  {run: compareHTTP(traffic{callers: 4, replays: true})},
 		"size":  {run: compareTables},
 		"steps": {run: compareSteps(traffic{callers: 4})},
+		"batch": {run: compareBatches(20)},
 		"long":  {run: longKey},
 	} {
 		t.Run(name, func(t *testing.T) {
