@@ -27,8 +27,9 @@ func (c *clients) awaitRecovery(ctx context.Context, fault checker.Fault) {
 		if c.hasPassed(fault.Server, fault.Ended) {
 			return
 		}
-		if time.Now().After(next) { // whether or not the last one has ended
-			next = time.Now().Add(trialEvery)
+		// A trial waits for no earlier one, which may hang. They grow rarer, so as not to be the overload.
+		if time.Now().After(next) {
+			next = time.Now().Add(max(trialEvery, time.Since(fault.Ended)/4))
 			c.running.Go(func() { c.try(ctx, fault.Server) })
 		}
 	}
@@ -54,8 +55,10 @@ func (c *clients) try(ctx context.Context, server int) {
 				return
 			}
 			c.running.Go(func() {
-				c.pursue(ctx, o, quirks{})
-				o.acknowledge()
+				c.start(ctx, func() {
+					c.pursue(ctx, o, quirks{})
+					o.acknowledge()
+				})
 			})
 		})
 	}
