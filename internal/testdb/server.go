@@ -57,7 +57,7 @@ func startFirst(ctx context.Context, sources ...source) (url string, stop func()
 	return "", nil, fmt.Errorf("could not start Postgres: install it, start Docker, or set %s:\n%w", urlVariable, errors.Join(failures...))
 }
 
-// try survives testcontainers, which panics when it finds no engine behind a docker that works.
+// try survives testcontainers, which can panic when it finds no engine behind a docker that works.
 func (start source) try(ctx context.Context) (url string, stop func() error, err error) {
 	defer func() {
 		if reason := recover(); reason != nil {

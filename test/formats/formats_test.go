@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+	"go.uber.org/goleak"
 
 	"github.com/pgidem/pgidem/idem"
 	"github.com/pgidem/pgidem/internal/testdb"
@@ -18,7 +19,10 @@ import (
 
 var newDump = flag.String("dump", "", "also write this version's keys to a new `file`")
 
-func TestMain(m *testing.M) { testdb.Main(m) }
+func TestMain(m *testing.M) {
+	// fasthttp never stops this.
+	testdb.Main(m, goleak.IgnoreAnyFunction("github.com/valyala/fasthttp.updateServerDate.func1"))
+}
 
 func readDumps(t *testing.T) map[string]string {
 	t.Helper()
