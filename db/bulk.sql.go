@@ -91,7 +91,7 @@ func (q *Queries) LimitIdling(ctx context.Context, idleMs string) error {
 
 const readKeysOfScope = `-- name: ReadKeysOfScope :many
 SELECT key, token, state, attempts, fingerprint
-FROM idem_key_states
+FROM idem_states
 WHERE key = ANY($1::text[]) AND scope = $2::text
 `
 

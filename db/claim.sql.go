@@ -5,38 +5,39 @@ package db
 
 import (
 	"context"
+	"time"
 )
 
 const claimKey = `-- name: ClaimKey :exec
 INSERT INTO idem_keys (
-    token, key, scope, fingerprint, operation, labels, at_most_once, retention_ms,
+    token, key, scope, fingerprint, operation, operation_named, labels, at_most_once, retention_ms, format,
     status, attempts, owner, created_at, claimed_at, updated_at, lease_until, retry_until, expires_at
 )
 SELECT
     $1::bigint, $2::text, $3::text, $4::bytea,
-    $5::text, nullif($6::text, '')::jsonb, $7::boolean,
-    $8::bigint,
-    'running', 1, $9::text, statement_timestamp(), statement_timestamp(), statement_timestamp(),
-    statement_timestamp() + $10::bigint * interval '1 ms',
-    statement_timestamp() + $8::bigint * interval '1 ms',
-    statement_timestamp() + $8::bigint * interval '1 ms'
-WHERE pg_try_advisory_xact_lock(
-    hashtextextended($2::text, hashtextextended($3::text, 'idem_keys'::regclass::oid::bigint))
-)
+    $5::text, $6::boolean, nullif($7::text, '')::jsonb,
+    $8::boolean, $9::bigint, $10::smallint,
+    'running', 1, $11::text, statement_timestamp(), statement_timestamp(), statement_timestamp(),
+    statement_timestamp() + $12::bigint * interval '1 ms',
+    statement_timestamp() + $9::bigint * interval '1 ms',
+    statement_timestamp() + $9::bigint * interval '1 ms'
+WHERE pg_try_advisory_xact_lock(idem_lock_id($2::text, $3::text))
 ON CONFLICT (key, scope) DO NOTHING
 `
 
 type ClaimKeyParams struct {
-	Token       int64
-	Key         string
-	Scope       string
-	Fingerprint []byte
-	Operation   string
-	Labels      string
-	AtMostOnce  bool
-	RetentionMs int64
-	Owner       string
-	LeaseMs     int64
+	Token          int64
+	Key            string
+	Scope          string
+	Fingerprint    []byte
+	Operation      string
+	OperationNamed bool
+	Labels         string
+	AtMostOnce     bool
+	RetentionMs    int64
+	Format         int16
+	Owner          string
+	LeaseMs        int64
 }
 
 func (q *Queries) ClaimKey(ctx context.Context, arg ClaimKeyParams) error {
@@ -46,9 +47,11 @@ func (q *Queries) ClaimKey(ctx context.Context, arg ClaimKeyParams) error {
 		arg.Scope,
 		arg.Fingerprint,
 		arg.Operation,
+		arg.OperationNamed,
 		arg.Labels,
 		arg.AtMostOnce,
 		arg.RetentionMs,
+		arg.Format,
 		arg.Owner,
 		arg.LeaseMs,
 	)
@@ -64,37 +67,42 @@ WITH claim AS (
         unnest($3::text[]) AS scope,
         unnest($4::bytea[]) AS fingerprint,
         unnest($5::text[]) AS operation,
-        unnest($6::text[]) AS labels,
-        unnest($7::boolean[]) AS at_most_once,
-        unnest($8::bigint[]) AS retention_ms
+        unnest($6::boolean[]) AS operation_named,
+        unnest($7::text[]) AS labels,
+        unnest($8::boolean[]) AS at_most_once,
+        unnest($9::bigint[]) AS retention_ms
 ), seen AS MATERIALIZED (
     SELECT
-        claim.token, claim.key, claim.scope, claim.fingerprint, claim.operation, claim.labels,
-        claim.at_most_once, claim.retention_ms,
+        claim.token, claim.key, claim.scope, claim.fingerprint, claim.operation, claim.operation_named,
+        claim.labels, claim.at_most_once, claim.retention_ms,
         found.token AS found_token, found.state AS found_state, found.status AS found_status,
         found.attempts AS found_attempts, found.at_most_once AS found_at_most_once,
-        found.fingerprint AS found_fingerprint, found.result AS found_result
+        found.fingerprint AS found_fingerprint, found.result AS found_result,
+        found.updated_at AS found_updated_at, found.resumable AS found_resumable, found.named AS found_named
     FROM claim
     LEFT JOIN LATERAL (
-        SELECT k.token, k.state, k.status, k.attempts, k.at_most_once, k.fingerprint, k.result
-        FROM idem_key_states k
+        SELECT
+            k.token, k.state, k.status, k.attempts, k.at_most_once, k.fingerprint, k.result, k.updated_at, k.resumable,
+            CASE WHEN k.operation_named THEN k.operation ELSE '' END AS named
+        FROM idem_states k
         WHERE k.key = claim.key AND k.scope = claim.scope
         LIMIT 1 -- one index probe a key, whatever the statistics say
     ) AS found ON true
 ), inserted AS (
     INSERT INTO idem_keys (
-        token, key, scope, fingerprint, operation, labels, at_most_once, retention_ms,
+        token, key, scope, fingerprint, operation, operation_named, labels, at_most_once, retention_ms,
         status, attempts, owner, created_at, claimed_at, updated_at, lease_until, retry_until, expires_at
     )
     SELECT
-        s.token, s.key, s.scope, s.fingerprint, s.operation, nullif(s.labels, '')::jsonb, s.at_most_once, s.retention_ms,
-        'running', 1, $9::text, statement_timestamp(), statement_timestamp(), statement_timestamp(),
-        statement_timestamp() + $10::bigint * interval '1 ms',
+        s.token, s.key, s.scope, s.fingerprint, s.operation, s.operation_named, nullif(s.labels, '')::jsonb,
+        s.at_most_once, s.retention_ms,
+        'running', 1, $10::text, statement_timestamp(), statement_timestamp(), statement_timestamp(),
+        statement_timestamp() + $11::bigint * interval '1 ms',
         statement_timestamp() + s.retention_ms * interval '1 ms',
         statement_timestamp() + s.retention_ms * interval '1 ms'
     FROM seen s
     WHERE CASE WHEN s.found_token IS NULL THEN
-        pg_try_advisory_xact_lock(hashtextextended(s.key, hashtextextended(s.scope, 'idem_keys'::regclass::oid::bigint)))
+        pg_try_advisory_xact_lock(idem_lock_id(s.key, s.scope))
     END
     ON CONFLICT (key, scope) DO NOTHING
     RETURNING token, at_most_once
@@ -106,13 +114,16 @@ SELECT
     s.found_status::text AS status,
     s.found_attempts::int AS attempts,
     s.found_at_most_once::boolean AS at_most_once,
+    s.found_updated_at::timestamptz AS updated_at,
+    s.found_resumable::boolean AS resumable,
+    s.found_named::text AS named_operation,
     s.found_fingerprint::bytea AS fingerprint,
     -- A large result is read on its own, which bounds a batch's reply.
-    (CASE WHEN length(s.found_result) <= $11::int THEN s.found_result END)::bytea AS result
+    (CASE WHEN length(s.found_result) <= $12::int THEN s.found_result END)::bytea AS result
 FROM seen s
 WHERE s.found_token IS NOT NULL
 UNION ALL
-SELECT i.token, i.token, 'running', 'running', 1, i.at_most_once, NULL, NULL
+SELECT i.token, i.token, 'running', 'running', 1, i.at_most_once, statement_timestamp(), false, '', NULL, NULL
 FROM inserted i
 `
 
@@ -122,6 +133,7 @@ type ClaimKeysParams struct {
 	Scopes         []string
 	Fingerprints   [][]byte
 	Operations     []string
+	OperationNamed []bool
 	Labels         []string
 	AtMostOnce     []bool
 	RetentionMs    []int64
@@ -131,14 +143,17 @@ type ClaimKeysParams struct {
 }
 
 type ClaimKeysRow struct {
-	ClaimToken  int64
-	Token       int64
-	State       string
-	Status      string
-	Attempts    int32
-	AtMostOnce  bool
-	Fingerprint []byte
-	Result      []byte
+	ClaimToken     int64
+	Token          int64
+	State          string
+	Status         string
+	Attempts       int32
+	AtMostOnce     bool
+	UpdatedAt      time.Time
+	Resumable      bool
+	NamedOperation string
+	Fingerprint    []byte
+	Result         []byte
 }
 
 // ON CONFLICT waits for another transaction's uncommitted row, and an open DoTx holds one for as
@@ -153,6 +168,7 @@ func (q *Queries) ClaimKeys(ctx context.Context, arg ClaimKeysParams) ([]ClaimKe
 		arg.Scopes,
 		arg.Fingerprints,
 		arg.Operations,
+		arg.OperationNamed,
 		arg.Labels,
 		arg.AtMostOnce,
 		arg.RetentionMs,
@@ -174,6 +190,9 @@ func (q *Queries) ClaimKeys(ctx context.Context, arg ClaimKeysParams) ([]ClaimKe
 			&i.Status,
 			&i.Attempts,
 			&i.AtMostOnce,
+			&i.UpdatedAt,
+			&i.Resumable,
+			&i.NamedOperation,
 			&i.Fingerprint,
 			&i.Result,
 		); err != nil {
@@ -206,8 +225,11 @@ func (q *Queries) ForgetKey(ctx context.Context, arg ForgetKeyParams) error {
 }
 
 const readKey = `-- name: ReadKey :one
-SELECT token, state, status, attempts, at_most_once, fingerprint, result
-FROM idem_key_states
+SELECT
+    token, state, status, attempts, at_most_once, updated_at, resumable,
+    (CASE WHEN operation_named THEN operation ELSE '' END)::text AS named_operation,
+    fingerprint, result
+FROM idem_states
 WHERE key = $1::text AND scope = $2::text
 `
 
@@ -217,13 +239,16 @@ type ReadKeyParams struct {
 }
 
 type ReadKeyRow struct {
-	Token       int64
-	State       string
-	Status      string
-	Attempts    int32
-	AtMostOnce  bool
-	Fingerprint []byte
-	Result      []byte
+	Token          int64
+	State          string
+	Status         string
+	Attempts       int32
+	AtMostOnce     bool
+	UpdatedAt      time.Time
+	Resumable      bool
+	NamedOperation string
+	Fingerprint    []byte
+	Result         []byte
 }
 
 func (q *Queries) ReadKey(ctx context.Context, arg ReadKeyParams) (ReadKeyRow, error) {
@@ -235,6 +260,9 @@ func (q *Queries) ReadKey(ctx context.Context, arg ReadKeyParams) (ReadKeyRow, e
 		&i.Status,
 		&i.Attempts,
 		&i.AtMostOnce,
+		&i.UpdatedAt,
+		&i.Resumable,
+		&i.NamedOperation,
 		&i.Fingerprint,
 		&i.Result,
 	)
@@ -253,25 +281,29 @@ SET token = $1::bigint,
     lease_until = statement_timestamp() + $5::bigint * interval '1 ms',
     retry_until = greatest(retry_until, statement_timestamp() + $6::bigint * interval '1 ms')
 WHERE key = $7::text AND scope = $8::text
-    AND (token, status) IN (($9::bigint, $10::text), ($1::bigint, 'running'))
-RETURNING (steps_started IS NOT NULL)::boolean AS step_started, coalesce(steps_finished, '{}')::text AS steps_finished
+    AND (
+        (token = $9::bigint AND status = $10::text AND updated_at = $11::timestamptz)
+        OR (token = $1::bigint AND status = 'running')
+    )
+RETURNING coalesce(steps_started, '{}')::text AS steps_started, coalesce(steps_finished, '{}')::text AS steps_finished
 `
 
 type ResumeKeyParams struct {
-	Token      int64
-	Attempts   int32
-	AtMostOnce bool
-	Owner      string
-	LeaseMs    int64
-	RetryMs    int64
-	Key        string
-	Scope      string
-	SeenToken  int64
-	SeenStatus string
+	Token         int64
+	Attempts      int32
+	AtMostOnce    bool
+	Owner         string
+	LeaseMs       int64
+	RetryMs       int64
+	Key           string
+	Scope         string
+	SeenToken     int64
+	SeenStatus    string
+	SeenUpdatedAt time.Time
 }
 
 type ResumeKeyRow struct {
-	StepStarted   bool
+	StepsStarted  string
 	StepsFinished string
 }
 
@@ -289,9 +321,10 @@ func (q *Queries) ResumeKey(ctx context.Context, arg ResumeKeyParams) (ResumeKey
 		arg.Scope,
 		arg.SeenToken,
 		arg.SeenStatus,
+		arg.SeenUpdatedAt,
 	)
 	var i ResumeKeyRow
-	err := row.Scan(&i.StepStarted, &i.StepsFinished)
+	err := row.Scan(&i.StepsStarted, &i.StepsFinished)
 	return i, err
 }
 
@@ -303,7 +336,11 @@ SET token = $1::bigint,
     at_most_once = $4::boolean,
     updated_at = statement_timestamp(),
     lease_until = claimed_at
-WHERE key = $5::text AND scope = $6::text AND token = $7::bigint AND status = 'running'
+WHERE key = $5::text AND scope = $6::text
+    AND (
+        (token = $1::bigint AND status = $2::text AND updated_at = $7::timestamptz)
+        OR (token = $8::bigint AND status = 'running')
+    )
 `
 
 type UndoResumeKeyParams struct {
@@ -313,10 +350,12 @@ type UndoResumeKeyParams struct {
 	SeenAtMostOnce bool
 	Key            string
 	Scope          string
+	SeenUpdatedAt  time.Time
 	Token          int64
 }
 
-// Hands a key back as it was found. A holder whose lease had lapsed can then still save.
+// Hands a key back as it was found. A holder whose lease had lapsed can then still save. If the
+// takeover has not arrived yet, the new updated_at makes it miss.
 func (q *Queries) UndoResumeKey(ctx context.Context, arg UndoResumeKeyParams) error {
 	_, err := q.db.Exec(ctx, undoResumeKey,
 		arg.SeenToken,
@@ -325,6 +364,7 @@ func (q *Queries) UndoResumeKey(ctx context.Context, arg UndoResumeKeyParams) er
 		arg.SeenAtMostOnce,
 		arg.Key,
 		arg.Scope,
+		arg.SeenUpdatedAt,
 		arg.Token,
 	)
 	return err

@@ -11,12 +11,12 @@ import (
 const countKeys = `-- name: CountKeys :many
 SELECT
     state,
-    (steps_started IS NOT NULL)::boolean AS step_started,
+    resumable,
     (updated_at > $1::timestamptz)::boolean AS recent,
     count(*) AS keys,
     min(created_at)::timestamptz AS oldest,
     now()::timestamptz AS read_at
-FROM idem_key_states
+FROM idem_states
 WHERE retry_until > $2::timestamptz
     AND ($3::text = '' OR starts_with(scope, $3::text))
     AND ($4::text[] IS NULL OR scope = ANY($4::text[]))
@@ -31,12 +31,12 @@ type CountKeysParams struct {
 }
 
 type CountKeysRow struct {
-	State       string
-	StepStarted bool
-	Recent      bool
-	Keys        int64
-	Oldest      time.Time
-	ReadAt      time.Time
+	State     string
+	Resumable bool
+	Recent    bool
+	Keys      int64
+	Oldest    time.Time
+	ReadAt    time.Time
 }
 
 // Counts the keys whose retry_until is later than the argument, in the classes that prune tells apart.
@@ -56,7 +56,7 @@ func (q *Queries) CountKeys(ctx context.Context, arg CountKeysParams) ([]CountKe
 		var i CountKeysRow
 		if err := rows.Scan(
 			&i.State,
-			&i.StepStarted,
+			&i.Resumable,
 			&i.Recent,
 			&i.Keys,
 			&i.Oldest,
@@ -139,7 +139,11 @@ func (q *Queries) ListAudit(ctx context.Context, arg ListAuditParams) ([]ListAud
 const listKeys = `-- name: ListKeys :many
 SELECT
     k.key, k.scope, k.token, k.status, k.state, k.operation, k.owner, k.attempts, k.at_most_once, k.retention_ms,
-    k.created_at, k.claimed_at, k.updated_at, k.retry_until, k.expires_at,
+    k.created_at, k.claimed_at, k.retry_until, k.expires_at, k.resumable,
+    -- A step does not write its key's row, and counts as a change of the key all the same.
+    greatest(k.updated_at, CASE WHEN k.status = 'stepping' THEN (
+        SELECT max(s.updated_at) FROM idem_steps s WHERE s.key = k.key AND s.scope = k.scope
+    ) END)::timestamptz AS updated_at,
     greatest(
         k.lease_until,
         (SELECT l.lease_until FROM idem_leases l WHERE l.key = k.key AND l.token = k.token)
@@ -147,10 +151,10 @@ SELECT
     now()::timestamptz AS read_at,
     coalesce(k.last_error, '')::text AS last_error,
     coalesce(k.labels, '{}')::text AS labels,
-    coalesce(k.steps_started, '{}')::text AS steps_started,
+    coalesce(CASE WHEN $1::boolean THEN k.steps_started END, '{}')::text AS steps_started,
     coalesce(CASE WHEN $1::boolean THEN k.steps_finished END, '{}')::text AS steps_finished,
     (CASE WHEN $2::boolean THEN k.result END)::bytea AS result
-FROM idem_key_states k
+FROM idem_states k
 WHERE ($3::text = '' OR k.key = $3::text)
     AND ($4::text = '' OR starts_with(k.scope, $4::text))
     AND ($5::text[] IS NULL OR k.scope = ANY($5::text[]))
@@ -200,9 +204,10 @@ type ListKeysRow struct {
 	RetentionMs   int64
 	CreatedAt     time.Time
 	ClaimedAt     time.Time
-	UpdatedAt     time.Time
 	RetryUntil    time.Time
 	ExpiresAt     time.Time
+	Resumable     bool
+	UpdatedAt     time.Time
 	LeaseUntil    time.Time
 	ReadAt        time.Time
 	LastError     string
@@ -251,9 +256,10 @@ func (q *Queries) ListKeys(ctx context.Context, arg ListKeysParams) ([]ListKeysR
 			&i.RetentionMs,
 			&i.CreatedAt,
 			&i.ClaimedAt,
-			&i.UpdatedAt,
 			&i.RetryUntil,
 			&i.ExpiresAt,
+			&i.Resumable,
+			&i.UpdatedAt,
 			&i.LeaseUntil,
 			&i.ReadAt,
 			&i.LastError,

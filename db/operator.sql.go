@@ -8,6 +8,24 @@ import (
 	"time"
 )
 
+const awaitSteps = `-- name: AwaitSteps :exec
+
+SELECT 1 FROM idem_keys WHERE key = $1::text AND scope = $2::text FOR NO KEY UPDATE
+`
+
+type AwaitStepsParams struct {
+	Key   string
+	Scope string
+}
+
+// An operator changes a key by becoming its holder, and then saves, records a step or forgets the
+// key as any holder would. It is all one transaction, and all but SeizeKey need the new token.
+// Waits for a step that is being written, so that the next statement sees it, and admits no other.
+func (q *Queries) AwaitSteps(ctx context.Context, arg AwaitStepsParams) error {
+	_, err := q.db.Exec(ctx, awaitSteps, arg.Key, arg.Scope)
+	return err
+}
+
 const recordAudit = `-- name: RecordAudit :exec
 INSERT INTO idem_audit (at, key, scope, action, step, previous_state, actor, reason)
 SELECT
@@ -43,7 +61,6 @@ func (q *Queries) RecordAudit(ctx context.Context, arg RecordAuditParams) error 
 }
 
 const seizeKey = `-- name: SeizeKey :execrows
-
 UPDATE idem_keys k
 SET token = $1::bigint,
     status = 'running',
@@ -52,9 +69,11 @@ SET token = $1::bigint,
 WHERE k.key = $3::text AND k.scope = $4::text
     AND k.token = $5::bigint
     AND k.status = $6::text
-    AND k.updated_at = $7::timestamptz
+    AND $7::timestamptz = greatest(k.updated_at, CASE WHEN k.status = 'stepping' THEN (
+        SELECT max(s.updated_at) FROM idem_steps s WHERE s.key = k.key AND s.scope = k.scope
+    ) END)
     AND EXISTS (
-        SELECT 1 FROM idem_key_states s
+        SELECT 1 FROM idem_states s
         WHERE s.key = $3::text AND s.scope = $4::text AND s.state <> 'running'
     )
 `
@@ -69,8 +88,6 @@ type SeizeKeyParams struct {
 	SeenUpdatedAt time.Time
 }
 
-// An operator changes a key by becoming its holder, and then saves, records a step or forgets the
-// key as any holder would. It is all one transaction, and all but SeizeKey need the new token.
 // Takes the key if it is still as it was seen and has no live lease. The new token fences the old
 // holder, and the new retry_until keeps half-done work from falling straight back into doubt.
 func (q *Queries) SeizeKey(ctx context.Context, arg SeizeKeyParams) (int64, error) {

@@ -116,8 +116,12 @@ func (q *Queries) PruneLeases(ctx context.Context, maxKeys int64) (int64, error)
 }
 
 const walkKeys = `-- name: WalkKeys :many
-SELECT key, scope, token, status, state, updated_at, retry_until, (steps_started IS NOT NULL)::boolean AS step_started
-FROM idem_key_states
+SELECT
+    key, scope, token, status, state, retry_until, resumable,
+    greatest(k.updated_at, CASE WHEN k.status = 'stepping' THEN (
+        SELECT max(s.updated_at) FROM idem_steps s WHERE s.key = k.key AND s.scope = k.scope
+    ) END)::timestamptz AS updated_at
+FROM idem_states k
 WHERE retry_until >= $1::timestamptz AND retry_until <= $2::timestamptz
     AND (retry_until > $1::timestamptz OR (key, scope) > ($3::text, $4::text))
     AND starts_with(scope, $5::text)
@@ -137,14 +141,14 @@ type WalkKeysParams struct {
 }
 
 type WalkKeysRow struct {
-	Key         string
-	Scope       string
-	Token       int64
-	Status      string
-	State       string
-	UpdatedAt   time.Time
-	RetryUntil  time.Time
-	StepStarted bool
+	Key        string
+	Scope      string
+	Token      int64
+	Status     string
+	State      string
+	RetryUntil time.Time
+	Resumable  bool
+	UpdatedAt  time.Time
 }
 
 func (q *Queries) WalkKeys(ctx context.Context, arg WalkKeysParams) ([]WalkKeysRow, error) {
@@ -170,9 +174,9 @@ func (q *Queries) WalkKeys(ctx context.Context, arg WalkKeysParams) ([]WalkKeysR
 			&i.Token,
 			&i.Status,
 			&i.State,
-			&i.UpdatedAt,
 			&i.RetryUntil,
-			&i.StepStarted,
+			&i.Resumable,
+			&i.UpdatedAt,
 		); err != nil {
 			return nil, err
 		}

@@ -14,7 +14,8 @@ SET status = $1::text,
     last_error = coalesce(nullif($3::text, ''), last_error),
     updated_at = statement_timestamp(),
     expires_at = statement_timestamp() + $4::bigint * interval '1 ms'
-WHERE key = $5::text AND scope = $6::text AND token = $7::bigint AND status = 'running'
+WHERE key = $5::text AND scope = $6::text
+    AND token = $7::bigint AND status IN ('running', 'stepping')
 `
 
 type SaveKeyParams struct {
@@ -63,7 +64,7 @@ SET status = save.status,
     expires_at = statement_timestamp() + save.retention_ms * interval '1 ms'
 FROM save
 WHERE k.ctid = (SELECT f.ctid FROM idem_keys f WHERE f.key = save.key AND f.scope = save.scope)
-    AND k.token = save.token AND k.status = 'running'
+    AND k.token = save.token AND k.status IN ('running', 'stepping')
 RETURNING k.token
 `
 
@@ -77,7 +78,7 @@ type SaveKeysParams struct {
 	RetentionMs []int64
 }
 
-// A holder writes only where its token and 'running' still match. That is the fence.
+// A holder writes only where its token still matches and the attempt has not ended. That is the fence.
 // A release is a save with another status and no result.
 // Returns the tokens that it saved. Joining on ctid leaves the planner one way to reach the rows;
 // joining on the key lets it walk the whole index.

@@ -5,44 +5,35 @@ package db
 
 import (
 	"context"
+	"time"
 )
 
-const finishStep = `-- name: FinishStep :execrows
+const enterSteps = `-- name: EnterSteps :exec
+
 UPDATE idem_keys
-SET steps_finished = coalesce(steps_finished, '{}') || jsonb_build_object(
-        $1::text,
-        jsonb_build_object('at', statement_timestamp(), 'result', $2::text)
-    ),
-    updated_at = statement_timestamp()
-WHERE key = $3::text AND scope = $4::text AND token = $5::bigint AND status = 'running'
+SET status = 'stepping', format = 2, updated_at = statement_timestamp()
+WHERE key = $1::text AND scope = $2::text AND token = $3::bigint AND status = 'running'
 `
 
-type FinishStepParams struct {
-	Name         string
-	ResultBase64 string
-	Key          string
-	Scope        string
-	Token        int64
+type EnterStepsParams struct {
+	Key   string
+	Scope string
+	Token int64
 }
 
-func (q *Queries) FinishStep(ctx context.Context, arg FinishStepParams) (int64, error) {
-	result, err := q.db.Exec(ctx, finishStep,
-		arg.Name,
-		arg.ResultBase64,
-		arg.Key,
-		arg.Scope,
-		arg.Token,
-	)
-	if err != nil {
-		return 0, err
-	}
-	return result.RowsAffected(), nil
+// A step's write holds its key's row against a takeover while it checks the token. It does not
+// change that row, so parallel steps and a REPEATABLE READ transaction never conflict over it.
+// Precedes an attempt's first step, and shuts the first release out of the key.
+func (q *Queries) EnterSteps(ctx context.Context, arg EnterStepsParams) error {
+	_, err := q.db.Exec(ctx, enterSteps, arg.Key, arg.Scope, arg.Token)
+	return err
 }
 
 const readProgress = `-- name: ReadProgress :one
-SELECT status, (steps_finished -> $1::text IS NOT NULL)::boolean AS step_finished
-FROM idem_keys
-WHERE key = $2::text AND scope = $3::text AND token = $4::bigint
+SELECT k.status, (s.result IS NOT NULL)::boolean AS step_finished
+FROM idem_keys k
+LEFT JOIN idem_steps s ON s.key = k.key AND s.scope = k.scope AND s.name = $1::text
+WHERE k.key = $2::text AND k.scope = $3::text AND k.token = $4::bigint
 `
 
 type ReadProgressParams struct {
@@ -70,29 +61,122 @@ func (q *Queries) ReadProgress(ctx context.Context, arg ReadProgressParams) (Rea
 	return i, err
 }
 
-const startStep = `-- name: StartStep :execrows
-
-UPDATE idem_keys
-SET steps_started = jsonb_build_object($1::text, statement_timestamp()) || coalesce(steps_started, '{}'),
-    updated_at = statement_timestamp()
-WHERE key = $2::text AND scope = $3::text AND token = $4::bigint AND status = 'running'
+const readSteps = `-- name: ReadSteps :many
+SELECT
+    name, kind, position, revision, started_at, updated_at, alive_until,
+    statement_timestamp()::timestamptz AS read_at,
+    coalesce(length(result), 0)::int AS result_bytes,
+    (CASE WHEN sum(length(result)) OVER (ORDER BY position, name) <= $1::bigint THEN result END)::bytea AS result
+FROM idem_steps
+WHERE key = $2::text AND scope = $3::text
+ORDER BY position, name
 `
 
-type StartStepParams struct {
-	Name  string
-	Key   string
-	Scope string
-	Token int64
+type ReadStepsParams struct {
+	MaxBytes int64
+	Key      string
+	Scope    string
 }
 
-// Steps are fenced like saves. Each write merges one name into an object, so a repeat does no harm.
+type ReadStepsRow struct {
+	Name        string
+	Kind        string
+	Position    int32
+	Revision    int32
+	StartedAt   *time.Time
+	UpdatedAt   time.Time
+	AliveUntil  *time.Time
+	ReadAt      time.Time
+	ResultBytes int32
+	Result      []byte
+}
+
+// After a takeover this is a statement of its own, so that it sees a step which that waited for.
+// It leaves out the results past max_bytes in all.
+func (q *Queries) ReadSteps(ctx context.Context, arg ReadStepsParams) ([]ReadStepsRow, error) {
+	rows, err := q.db.Query(ctx, readSteps, arg.MaxBytes, arg.Key, arg.Scope)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ReadStepsRow
+	for rows.Next() {
+		var i ReadStepsRow
+		if err := rows.Scan(
+			&i.Name,
+			&i.Kind,
+			&i.Position,
+			&i.Revision,
+			&i.StartedAt,
+			&i.UpdatedAt,
+			&i.AliveUntil,
+			&i.ReadAt,
+			&i.ResultBytes,
+			&i.Result,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const writeStep = `-- name: WriteStep :execrows
+INSERT INTO idem_steps AS s (key, scope, name, kind, position, revision, result, started_at, updated_at, alive_until)
+SELECT
+    k.key, k.scope, $1::text, $2::text, $3::int, $4::int,
+    $5::bytea,
+    CASE WHEN $6::boolean THEN statement_timestamp() END,
+    statement_timestamp(),
+    CASE WHEN $7::boolean THEN statement_timestamp() + $8::bigint * interval '1 ms' END
+FROM idem_keys k
+WHERE k.key = $9::text AND k.scope = $10::text
+    AND k.token = $11::bigint AND k.status = 'stepping'
+    AND (NOT $12::boolean OR k.retry_until > statement_timestamp())
+FOR SHARE
+ON CONFLICT (key, scope, name) DO UPDATE
+SET kind = excluded.kind,
+    revision = excluded.revision,
+    result = excluded.result,
+    started_at = coalesce(s.started_at, excluded.started_at),
+    updated_at = excluded.updated_at,
+    alive_until = excluded.alive_until
+WHERE s.revision <= excluded.revision
+`
+
+type WriteStepParams struct {
+	Name     string
+	Kind     string
+	Position int32
+	Revision int32
+	Result   []byte
+	Started  bool
+	Pending  bool
+	AliveMs  int64
+	Key      string
+	Scope    string
+	Token    int64
+	Repeats  bool
+}
+
 // The first start is the one that is kept: it is when the provider may first have been called.
-func (q *Queries) StartStep(ctx context.Context, arg StartStepParams) (int64, error) {
-	result, err := q.db.Exec(ctx, startStep,
+func (q *Queries) WriteStep(ctx context.Context, arg WriteStepParams) (int64, error) {
+	result, err := q.db.Exec(ctx, writeStep,
 		arg.Name,
+		arg.Kind,
+		arg.Position,
+		arg.Revision,
+		arg.Result,
+		arg.Started,
+		arg.Pending,
+		arg.AliveMs,
 		arg.Key,
 		arg.Scope,
 		arg.Token,
+		arg.Repeats,
 	)
 	if err != nil {
 		return 0, err

@@ -10,45 +10,44 @@ import (
 const claimKeyInTx = `-- name: ClaimKeyInTx :execrows
 
 INSERT INTO idem_keys (
-    token, key, scope, fingerprint, operation, labels, at_most_once, retention_ms,
+    token, key, scope, fingerprint, operation, operation_named, labels, at_most_once, retention_ms,
     status, attempts, owner, created_at, claimed_at, updated_at, lease_until, retry_until, expires_at
 )
 SELECT
     $1::bigint, $2::text, $3::text, $4::bytea,
-    $5::text, nullif($6::text, '')::jsonb, $7::boolean,
-    $8::bigint,
-    'running', 1, $9::text, statement_timestamp(), statement_timestamp(), statement_timestamp(),
-    statement_timestamp() + $10::bigint * interval '1 ms',
-    statement_timestamp() + $8::bigint * interval '1 ms',
-    statement_timestamp() + $8::bigint * interval '1 ms'
+    $5::text, $6::boolean, nullif($7::text, '')::jsonb,
+    $8::boolean, $9::bigint,
+    'running', 1, $10::text, statement_timestamp(), statement_timestamp(), statement_timestamp(),
+    statement_timestamp() + $11::bigint * interval '1 ms',
+    statement_timestamp() + $9::bigint * interval '1 ms',
+    statement_timestamp() + $9::bigint * interval '1 ms'
 FROM (
     SELECT
         set_config('pgidem.lock_timeout', current_setting('lock_timeout'), true),
-        set_config('lock_timeout', $11::text, true),
+        set_config('lock_timeout', $12::text, true),
         set_config('pgidem.locks', (coalesce(nullif(current_setting('pgidem.locks', true), ''), '0')::int + 1)::text, true)::int AS locks
     OFFSET 0 -- keeps the subquery whole, so that it runs first
 ) AS borrowed
 WHERE CASE WHEN borrowed.locks > 64 THEN true ELSE
-    pg_try_advisory_xact_lock(
-        hashtextextended($2::text, hashtextextended($3::text, 'idem_keys'::regclass::oid::bigint))
-    )
+    pg_try_advisory_xact_lock(idem_lock_id($2::text, $3::text))
 END
 ON CONFLICT (key, scope) DO NOTHING
 RETURNING true
 `
 
 type ClaimKeyInTxParams struct {
-	Token         int64
-	Key           string
-	Scope         string
-	Fingerprint   []byte
-	Operation     string
-	Labels        string
-	AtMostOnce    bool
-	RetentionMs   int64
-	Owner         string
-	LeaseMs       int64
-	LockTimeoutMs string
+	Token          int64
+	Key            string
+	Scope          string
+	Fingerprint    []byte
+	Operation      string
+	OperationNamed bool
+	Labels         string
+	AtMostOnce     bool
+	RetentionMs    int64
+	Owner          string
+	LeaseMs        int64
+	LockTimeoutMs  string
 }
 
 // A claim inside a user's transaction holds its key's advisory lock until that ends. The setting
@@ -63,6 +62,7 @@ func (q *Queries) ClaimKeyInTx(ctx context.Context, arg ClaimKeyInTxParams) (int
 		arg.Scope,
 		arg.Fingerprint,
 		arg.Operation,
+		arg.OperationNamed,
 		arg.Labels,
 		arg.AtMostOnce,
 		arg.RetentionMs,
@@ -91,9 +91,7 @@ func (q *Queries) EndClaim(ctx context.Context, idleMs string) error {
 }
 
 const lockKey = `-- name: LockKey :exec
-SELECT pg_advisory_xact_lock(
-    hashtextextended($1::text, hashtextextended($2::text, 'idem_keys'::regclass::oid::bigint))
-)
+SELECT pg_advisory_xact_lock(idem_lock_id($1::text, $2::text))
 WHERE NOT $3::boolean OR nullif(current_setting('pgidem.locks', true), '')::int <= 64
 `
 

@@ -24,13 +24,14 @@ func DownstreamKey(ctx context.Context, name string) string {
 }
 
 // Step runs fn and records its result under name. When the work is retried, a finished step
-// returns its recorded result and fn does not run. A step that failed or was cut short runs again.
+// returns its recorded result and fn does not run. A [FinalError] is recorded like a value. A step
+// that failed otherwise, or was cut short, runs again.
 //
 // Once a step has started the key is half done: it is never pruned, and turns in doubt if no
 // attempt finishes it within the retention. A name may be used once in an attempt, and steps
 // come before [WithTx].
 func Step[T any](ctx context.Context, name string, fn func(context.Context) (T, error)) (T, error) {
-	return step(func(call *typed.Call[T]) ([]byte, error) {
+	return step(ctx, name, func(call *typed.Call[T]) ([]byte, error) {
 		return engine.Step(ctx, name, func(ctx context.Context) engine.Ending {
 			return call.Encode(fn(ctx))
 		})
@@ -38,21 +39,25 @@ func Step[T any](ctx context.Context, name string, fn func(context.Context) (T, 
 }
 
 // StepTx is a [Step] whose writes commit together with its record, and so happen exactly once.
-// They stay committed whatever becomes of the attempt.
+// They stay committed whatever becomes of the attempt. Inside another StepTx it waits at most three
+// seconds for a lock, which that one may hold.
 func StepTx[T any](ctx context.Context, name string, fn func(context.Context, pgx.Tx) (T, error)) (T, error) {
-	return step(func(call *typed.Call[T]) ([]byte, error) {
+	return step(ctx, name, func(call *typed.Call[T]) ([]byte, error) {
 		return engine.StepTx(ctx, name, func(ctx context.Context, tx pgx.Tx) engine.Ending {
 			return call.Encode(fn(ctx, tx))
 		})
 	})
 }
 
-func step[T any](run func(*typed.Call[T]) ([]byte, error)) (T, error) {
+func step[T any](ctx context.Context, name string, run func(*typed.Call[T]) ([]byte, error)) (T, error) {
 	var call typed.Call[T]
 	var stored []byte
 	err := typed.CheckResult[T]()
 	if err == nil {
 		stored, err = run(&call)
+	}
+	if loss := call.Loss(); loss != "" {
+		engine.WarnOfLoss(ctx, name, loss)
 	}
 	result, err := call.Finish(engine.Result{Value: stored}, err)
 	return result.Value, err

@@ -16,7 +16,10 @@ const (
 	defaultRetention = 24 * time.Hour
 	defaultMaxRun    = 15 * time.Minute
 
-	minPruneEvery  = 10 * time.Millisecond
+	defaultRecoverEvery  = 2 * time.Second
+	defaultMaxRecovering = 64
+
+	minInterval    = 10 * time.Millisecond
 	minLease       = 10 * time.Millisecond
 	maxSchemaBytes = 63 // Postgres silently cuts longer names
 )
@@ -45,7 +48,15 @@ type Config struct {
 	// Default: never.
 	PruneEvery time.Duration
 
-	// EncryptionKeys turns on AES-256-GCM encryption of results and step results. Each key is 32
+	// RecoverEvery is how often, at least, this instance looks for abandoned keys of the operations
+	// that it has registered. If negative it finishes none, and leaves them to other instances.
+	// Default: 2 seconds.
+	RecoverEvery time.Duration
+
+	// MaxRecovering is how many abandoned keys this instance works on at once. Default: 64.
+	MaxRecovering int
+
+	// EncryptionKeys turns on AES-256-GCM encryption of results and of operations' inputs. Each key is 32
 	// random bytes. The first encrypts and all decrypt, so put a new key last on every instance,
 	// and then first. A result whose key is missing is an error, and its work does not run again.
 	EncryptionKeys [][]byte
@@ -74,6 +85,9 @@ func (cfg Config) forEngine() (engine.Config, error) {
 		Keyring:   keyring,
 		Logger:    cmp.Or(cfg.Logger, slog.Default()),
 		Hooks:     cfg.Hooks.forEngine(),
+
+		RecoverEvery:  cmp.Or(cfg.RecoverEvery, defaultRecoverEvery),
+		MaxRecovering: cmp.Or(cfg.MaxRecovering, defaultMaxRecovering),
 	}, nil
 }
 
@@ -84,19 +98,25 @@ func (cfg Config) check() error {
 	} else if cfg.Schema != "" {
 		schemaErr = engine.CheckName("pgidem: Config.Schema", cfg.Schema)
 	}
+	var recoveringErr error
+	if cfg.MaxRecovering < 0 {
+		recoveringErr = fmt.Errorf("pgidem: Config.MaxRecovering is %d: it must be positive, or zero for the default", cfg.MaxRecovering)
+	}
 	return errors.Join(
 		schemaErr,
-		checkDuration("Lease", cfg.Lease, minLease),
-		checkDuration("Retention", cfg.Retention, time.Millisecond),
-		checkDuration("MaxRun", cfg.MaxRun, time.Millisecond),
-		checkDuration("PruneEvery", cfg.PruneEvery, minPruneEvery),
+		checkDuration("Config.Lease", cfg.Lease, minLease),
+		checkDuration("Config.Retention", cfg.Retention, time.Millisecond),
+		checkDuration("Config.MaxRun", cfg.MaxRun, time.Millisecond),
+		checkDuration("Config.PruneEvery", cfg.PruneEvery, minInterval),
+		checkDuration("Config.RecoverEvery", max(cfg.RecoverEvery, 0), minInterval),
+		recoveringErr,
 	)
 }
 
 // checkDuration's lower bound catches a count of seconds that lacks its unit.
 func checkDuration(field string, value, least time.Duration) error {
 	if value != 0 && (value < least || value > engine.MaxRetention) {
-		return fmt.Errorf("pgidem: Config.%s is %v: it must be between %v and 100 years, or zero for the default", field, value, least)
+		return fmt.Errorf("pgidem: %s is %v: it must be between %v and 100 years, or zero for the default", field, value, least)
 	}
 	return nil
 }

@@ -7,7 +7,8 @@ import (
 
 // Test for these with [errors.Is].
 var (
-	// ErrInProgress means that another call holds the key. Retry later with the same key.
+	// ErrInProgress means that another call holds the key, or that its work waits for a [StepOnce] to
+	// settle or an undo to finish. Retry later with the same key.
 	ErrInProgress = engine.ErrInProgress
 
 	// ErrMismatch means that the key was used for a different input. No retry can mend that.
@@ -47,10 +48,12 @@ var (
 //
 // When work returns a *FinalError, wrapped or not, it is saved as the key's result, and the first
 // caller and all later ones get an equal *FinalError. Any other error releases the key.
+// [errors.Is] compares two of them by Code, so a variable that holds one works as a sentinel.
 type FinalError = result.FinalError
 
 // NotRun marks err as proof that the work had no effect, such as a refused connection. Under
 // [Request.AtMostOnce] that reopens the key, where any other error leaves it in doubt.
-// Of joined errors each needs the mark. It does not change err's text, [errors.Is] sees through
+// Of joined errors each needs the mark, and so does that of each step that has not finished: mark
+// it inside the step, or return it marked from the work. NotRun does not change err's text, [errors.Is] sees through
 // it, and NotRun(nil) is nil.
 func NotRun(err error) error { return engine.NotRun(err) }

@@ -70,7 +70,7 @@ func (r *rig) wantRefusal(request idem.Request, want error) {
 // state returns the key's state, or "none".
 func (r *rig) state(key string) string {
 	r.Helper()
-	return testdb.Value[string](r, r.pool, "SELECT coalesce(max(state), 'none') FROM idem_key_states WHERE key = $1", key)
+	return testdb.Value[string](r, r.pool, "SELECT coalesce(max(state), 'none') FROM idem_states WHERE key = $1", key)
 }
 
 func (r *rig) awaitState(key, want string) {

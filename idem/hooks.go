@@ -23,10 +23,11 @@ type Hooks struct {
 
 // A Call is one use of a key. Its scope and key come from users, so they make poor metric labels.
 type Call struct {
-	Namespace string // the entry point: "do", "http", "webhook" or "agent"
+	Namespace string // the entry point: "do", "http", "webhook", "agent", or "operation/" and a name
 	Scope     string
 	Key       string
 	Operation string
+	Recovered bool // no caller asked: the Client is finishing an [Operation] by itself
 }
 
 // A Report says how a [Call] ended.
@@ -36,6 +37,8 @@ type Report struct {
 	TookOver bool          // the key was stuck, and this call took it over
 	Duration time.Duration // of the claim, any wait, the work and the save
 	Err      error         // nil if the call saved or replayed a result, a [FinalError] included
+	Parked   bool          // this call left an [Operation] in doubt, for an operator
+	Undos    int           // how many undos it finished
 }
 
 // An Outcome is the way in which a [Call] ended. Later versions may add more.
@@ -77,6 +80,7 @@ func (h Hooks) forEngine() engine.Hooks {
 		hooks.End = func(ctx context.Context, call engine.Call, r engine.Report) {
 			h.OnEnd(ctx, Call(call), Report{
 				Outcome: Outcome(r.Outcome), Attempt: r.Attempt, TookOver: r.TookOver, Duration: r.Duration, Err: r.Err,
+				Parked: r.Parked, Undos: r.Undos,
 			})
 		}
 	}

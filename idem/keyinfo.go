@@ -77,13 +77,13 @@ func newKeyInfo(r operator.Record) KeyInfo {
 	info := KeyInfo{
 		KeyID: newKeyID(r.Key, r.Scope), State: State(r.State), Revision: engine.Revision(r.Version),
 		Operation: r.Operation, Owner: r.Owner, Attempts: r.Attempts, AtMostOnce: r.AtMostOnce,
-		HalfDone: engine.HalfDone(r.State, len(r.StepsStarted) > 0), Labels: r.Labels, LastError: r.LastError,
+		HalfDone: engine.HalfDone(r.State, r.Resumable), Labels: r.Labels, LastError: r.LastError,
 		AgeSeconds: seconds(r.ReadAt.Sub(r.CreatedAt)), CreatedAt: r.CreatedAt.UTC(), UpdatedAt: r.UpdatedAt.UTC(),
 	}
 	if r.Attempts > 0 {
 		info.ClaimedAt = r.ClaimedAt.UTC()
 	}
-	if State(r.Status) == StateRunning {
+	if r.Status.Held() {
 		info.LeaseUntil = r.LeaseUntil.UTC()
 	}
 	if info.HalfDone || info.State == StateRunning {
@@ -122,7 +122,7 @@ func (w Within) region() (operator.Region, error) {
 // searchFor is the search for one key, whatever its scope in w.
 func (w Within) searchFor(key string) (operator.Search, error) {
 	region, err := w.region()
-	return operator.Search{Region: region, Key: key, WithFinishedSteps: true, Limit: maxScopesOfKey + 1}, cmp.Or(err, checkKey(key))
+	return operator.Search{Region: region, Key: key, WithSteps: true, Limit: maxScopesOfKey + 1}, cmp.Or(err, checkKey(key))
 }
 
 func checkKey(key string) error {

@@ -1,7 +1,6 @@
 package idem
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -82,21 +81,21 @@ func (c *Client) Lookup(ctx context.Context, key string, opts LookupOptions) ([]
 
 func (c *Client) newKeyDetail(r operator.Record, results bool) (_ KeyDetail, err error) {
 	detail := KeyDetail{KeyInfo: newKeyInfo(r), Steps: []StepInfo{}, Audit: []AuditRecord{}}
-	for name, startedAt := range r.StepsStarted {
-		step := StepInfo{Name: name, DownstreamKey: detail.DownstreamKey(name), StartedAt: startedAt.UTC()}
-		if finished, ok := r.StepsFinished[name]; ok {
-			step.FinishedAt = finished.At.UTC()
+	for _, stored := range r.Steps {
+		if !stored.Started || stored.Name == engine.DecisionStep {
+			continue
+		}
+		step := StepInfo{Name: stored.Name, DownstreamKey: detail.DownstreamKey(stored.Name), StartedAt: stored.StartedAt.UTC()}
+		if stored.Result != nil {
+			step.FinishedAt = stored.UpdatedAt.UTC()
 			if results {
-				if step.Result, err = c.openSaved(r, name, finished.Result); err != nil {
+				if step.Result, err = c.openSaved(r, stored.Name, stored.Result); err != nil {
 					return KeyDetail{}, err
 				}
 			}
 		}
 		detail.Steps = append(detail.Steps, step)
 	}
-	slices.SortFunc(detail.Steps, func(a, b StepInfo) int {
-		return cmp.Or(a.StartedAt.Compare(b.StartedAt), cmp.Compare(a.Name, b.Name))
-	})
 	if r.Result != nil {
 		detail.Result, err = c.openSaved(r, "", r.Result)
 	}

@@ -77,8 +77,8 @@ func TestEncryptionHidesResultsAndStillReadsOlderPlainOnes(t *testing.T) {
 		txMust(r.T, save(encrypting, "plain"))
 		txMust(r.T, save(encrypting, "encrypted"))
 		r.wantRuns(2)
-		readable := testdb.Value[string](r, r.pool, `SELECT string_agg(key, ',') FROM idem_keys
-			WHERE position(convert_to($1, 'UTF8') IN coalesce(result, decode(steps_finished #>> '{charge,result}', 'base64'))) > 0`, opsSecret)
+		readable := testdb.Value[string](r, r.pool, `SELECT string_agg(key, ',') FROM (SELECT key, result FROM idem_keys UNION ALL SELECT key, result FROM idem_steps) AS stored
+			WHERE position(convert_to($1, 'UTF8') IN result) > 0`, opsSecret)
 		if readable != "plain" {
 			r.Errorf("the readable keys are %s, want only plain", readable)
 		}
@@ -116,7 +116,8 @@ func TestAnEncryptedResultOpensInNoOtherRow(t *testing.T) {
 		c := r.withKeys(opsOldKey)
 		txMust(r.T, save(c, "mine"))
 		txMust(r.T, save(c, "yours"))
-		testdb.Exec(r, r.pool, "UPDATE idem_keys SET (result, steps_finished) = (SELECT result, steps_finished FROM idem_keys WHERE key = 'mine')")
+		testdb.Exec(r, r.pool, `UPDATE idem_keys SET result = (SELECT result FROM idem_keys WHERE key = 'mine');
+			UPDATE idem_steps SET result = (SELECT result FROM idem_steps WHERE key = 'mine')`)
 		txWantErr(r.T, save(c, "yours"), idem.ErrUnreadable)
 		txMust(r.T, save(c, "mine"))
 		r.wantRuns(2)

@@ -204,7 +204,7 @@ func TestAReplacedHolderRecordsAndStartsNoStep(t *testing.T) {
 				return "replaced", nil
 			})
 			txWantErr(t, err, idem.ErrLeaseLost)
-			if testdb.Value[bool](t, r.pool, "SELECT steps_finished IS NOT NULL FROM idem_keys") {
+			if testdb.Value[bool](t, r.pool, "SELECT count(result) > 0 FROM idem_steps") {
 				t.Error("the replaced holder recorded its step")
 			}
 			r.want("successor", "done")

@@ -143,7 +143,7 @@ func (r *txRig) want(ledger, states string) {
 	if got := testdb.Value[string](r.t, r.pool, "SELECT coalesce(string_agg(entry, ' ' ORDER BY id), '') FROM ledger"); got != ledger {
 		r.t.Errorf("the ledger is %q, want %q", got, ledger)
 	}
-	if got := testdb.Value[string](r.t, r.pool, "SELECT coalesce(string_agg(state, ' ' ORDER BY key), '') FROM idem_key_states"); got != states {
+	if got := testdb.Value[string](r.t, r.pool, "SELECT coalesce(string_agg(state, ' ' ORDER BY key), '') FROM idem_states"); got != states {
 		r.t.Errorf("the keys are %q, want %q", got, states)
 	}
 	txEventually(r.t, "every connection is back in the pool", func() bool { return r.pool.Stat().AcquiredConns() == 0 })

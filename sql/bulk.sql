@@ -31,7 +31,7 @@ RETURNING token;
 -- name: ReadKeysOfScope :many
 -- With one scope this is a single scan of the primary key, which Citus can plan too.
 SELECT key, token, state, attempts, fingerprint
-FROM idem_key_states
+FROM idem_states
 WHERE key = ANY(sqlc.arg(keys)::text[]) AND scope = sqlc.arg(scope)::text;
 
 -- name: LimitIdling :exec

@@ -8,7 +8,11 @@ SELECT
             UNION ALL
             SELECT 'idem_leases'::regclass, unnest(ARRAY['SELECT', 'INSERT', 'UPDATE'])
             UNION ALL
-            SELECT 'idem_key_states'::regclass, 'SELECT'
+            SELECT 'idem_steps'::regclass, unnest(ARRAY['SELECT', 'INSERT', 'UPDATE'])
+            UNION ALL
+            SELECT 'idem_operations'::regclass, unnest(ARRAY['SELECT', 'INSERT', 'UPDATE', 'DELETE'])
+            UNION ALL
+            SELECT 'idem_states'::regclass, 'SELECT'
         ) AS need
         WHERE NOT has_table_privilege(need.relation::oid, need.privilege)
     ), '')::text AS missing_privileges;

@@ -12,37 +12,42 @@ WITH claim AS (
         unnest(sqlc.arg(scopes)::text[]) AS scope,
         unnest(sqlc.arg(fingerprints)::bytea[]) AS fingerprint,
         unnest(sqlc.arg(operations)::text[]) AS operation,
+        unnest(sqlc.arg(operation_named)::boolean[]) AS operation_named,
         unnest(sqlc.arg(labels)::text[]) AS labels,
         unnest(sqlc.arg(at_most_once)::boolean[]) AS at_most_once,
         unnest(sqlc.arg(retention_ms)::bigint[]) AS retention_ms
 ), seen AS MATERIALIZED (
     SELECT
-        claim.token, claim.key, claim.scope, claim.fingerprint, claim.operation, claim.labels,
-        claim.at_most_once, claim.retention_ms,
+        claim.token, claim.key, claim.scope, claim.fingerprint, claim.operation, claim.operation_named,
+        claim.labels, claim.at_most_once, claim.retention_ms,
         found.token AS found_token, found.state AS found_state, found.status AS found_status,
         found.attempts AS found_attempts, found.at_most_once AS found_at_most_once,
-        found.fingerprint AS found_fingerprint, found.result AS found_result
+        found.fingerprint AS found_fingerprint, found.result AS found_result,
+        found.updated_at AS found_updated_at, found.resumable AS found_resumable, found.named AS found_named
     FROM claim
     LEFT JOIN LATERAL (
-        SELECT k.token, k.state, k.status, k.attempts, k.at_most_once, k.fingerprint, k.result
-        FROM idem_key_states k
+        SELECT
+            k.token, k.state, k.status, k.attempts, k.at_most_once, k.fingerprint, k.result, k.updated_at, k.resumable,
+            CASE WHEN k.operation_named THEN k.operation ELSE '' END AS named
+        FROM idem_states k
         WHERE k.key = claim.key AND k.scope = claim.scope
         LIMIT 1 -- one index probe a key, whatever the statistics say
     ) AS found ON true
 ), inserted AS (
     INSERT INTO idem_keys (
-        token, key, scope, fingerprint, operation, labels, at_most_once, retention_ms,
+        token, key, scope, fingerprint, operation, operation_named, labels, at_most_once, retention_ms,
         status, attempts, owner, created_at, claimed_at, updated_at, lease_until, retry_until, expires_at
     )
     SELECT
-        s.token, s.key, s.scope, s.fingerprint, s.operation, nullif(s.labels, '')::jsonb, s.at_most_once, s.retention_ms,
+        s.token, s.key, s.scope, s.fingerprint, s.operation, s.operation_named, nullif(s.labels, '')::jsonb,
+        s.at_most_once, s.retention_ms,
         'running', 1, sqlc.arg(owner)::text, statement_timestamp(), statement_timestamp(), statement_timestamp(),
         statement_timestamp() + sqlc.arg(lease_ms)::bigint * interval '1 ms',
         statement_timestamp() + s.retention_ms * interval '1 ms',
         statement_timestamp() + s.retention_ms * interval '1 ms'
     FROM seen s
     WHERE CASE WHEN s.found_token IS NULL THEN
-        pg_try_advisory_xact_lock(hashtextextended(s.key, hashtextextended(s.scope, 'idem_keys'::regclass::oid::bigint)))
+        pg_try_advisory_xact_lock(idem_lock_id(s.key, s.scope))
     END
     ON CONFLICT (key, scope) DO NOTHING
     RETURNING token, at_most_once
@@ -54,36 +59,40 @@ SELECT
     s.found_status::text AS status,
     s.found_attempts::int AS attempts,
     s.found_at_most_once::boolean AS at_most_once,
+    s.found_updated_at::timestamptz AS updated_at,
+    s.found_resumable::boolean AS resumable,
+    s.found_named::text AS named_operation,
     s.found_fingerprint::bytea AS fingerprint,
     -- A large result is read on its own, which bounds a batch's reply.
     (CASE WHEN length(s.found_result) <= sqlc.arg(max_result_bytes)::int THEN s.found_result END)::bytea AS result
 FROM seen s
 WHERE s.found_token IS NOT NULL
 UNION ALL
-SELECT i.token, i.token, 'running', 'running', 1, i.at_most_once, NULL, NULL
+SELECT i.token, i.token, 'running', 'running', 1, i.at_most_once, statement_timestamp(), false, '', NULL, NULL
 FROM inserted i;
 
 -- name: ClaimKey :exec
 INSERT INTO idem_keys (
-    token, key, scope, fingerprint, operation, labels, at_most_once, retention_ms,
+    token, key, scope, fingerprint, operation, operation_named, labels, at_most_once, retention_ms, format,
     status, attempts, owner, created_at, claimed_at, updated_at, lease_until, retry_until, expires_at
 )
 SELECT
     sqlc.arg(token)::bigint, sqlc.arg(key)::text, sqlc.arg(scope)::text, sqlc.arg(fingerprint)::bytea,
-    sqlc.arg(operation)::text, nullif(sqlc.arg(labels)::text, '')::jsonb, sqlc.arg(at_most_once)::boolean,
-    sqlc.arg(retention_ms)::bigint,
+    sqlc.arg(operation)::text, sqlc.arg(operation_named)::boolean, nullif(sqlc.arg(labels)::text, '')::jsonb,
+    sqlc.arg(at_most_once)::boolean, sqlc.arg(retention_ms)::bigint, sqlc.arg(format)::smallint,
     'running', 1, sqlc.arg(owner)::text, statement_timestamp(), statement_timestamp(), statement_timestamp(),
     statement_timestamp() + sqlc.arg(lease_ms)::bigint * interval '1 ms',
     statement_timestamp() + sqlc.arg(retention_ms)::bigint * interval '1 ms',
     statement_timestamp() + sqlc.arg(retention_ms)::bigint * interval '1 ms'
-WHERE pg_try_advisory_xact_lock(
-    hashtextextended(sqlc.arg(key)::text, hashtextextended(sqlc.arg(scope)::text, 'idem_keys'::regclass::oid::bigint))
-)
+WHERE pg_try_advisory_xact_lock(idem_lock_id(sqlc.arg(key)::text, sqlc.arg(scope)::text))
 ON CONFLICT (key, scope) DO NOTHING;
 
 -- name: ReadKey :one
-SELECT token, state, status, attempts, at_most_once, fingerprint, result
-FROM idem_key_states
+SELECT
+    token, state, status, attempts, at_most_once, updated_at, resumable,
+    (CASE WHEN operation_named THEN operation ELSE '' END)::text AS named_operation,
+    fingerprint, result
+FROM idem_states
 WHERE key = sqlc.arg(key)::text AND scope = sqlc.arg(scope)::text;
 
 -- name: ResumeKey :one
@@ -100,11 +109,15 @@ SET token = sqlc.arg(token)::bigint,
     lease_until = statement_timestamp() + sqlc.arg(lease_ms)::bigint * interval '1 ms',
     retry_until = greatest(retry_until, statement_timestamp() + sqlc.arg(retry_ms)::bigint * interval '1 ms')
 WHERE key = sqlc.arg(key)::text AND scope = sqlc.arg(scope)::text
-    AND (token, status) IN ((sqlc.arg(seen_token)::bigint, sqlc.arg(seen_status)::text), (sqlc.arg(token)::bigint, 'running'))
-RETURNING (steps_started IS NOT NULL)::boolean AS step_started, coalesce(steps_finished, '{}')::text AS steps_finished;
+    AND (
+        (token = sqlc.arg(seen_token)::bigint AND status = sqlc.arg(seen_status)::text AND updated_at = sqlc.arg(seen_updated_at)::timestamptz)
+        OR (token = sqlc.arg(token)::bigint AND status = 'running')
+    )
+RETURNING coalesce(steps_started, '{}')::text AS steps_started, coalesce(steps_finished, '{}')::text AS steps_finished;
 
 -- name: UndoResumeKey :exec
--- Hands a key back as it was found. A holder whose lease had lapsed can then still save.
+-- Hands a key back as it was found. A holder whose lease had lapsed can then still save. If the
+-- takeover has not arrived yet, the new updated_at makes it miss.
 UPDATE idem_keys
 SET token = sqlc.arg(seen_token)::bigint,
     status = sqlc.arg(seen_status)::text,
@@ -112,7 +125,11 @@ SET token = sqlc.arg(seen_token)::bigint,
     at_most_once = sqlc.arg(seen_at_most_once)::boolean,
     updated_at = statement_timestamp(),
     lease_until = claimed_at
-WHERE key = sqlc.arg(key)::text AND scope = sqlc.arg(scope)::text AND token = sqlc.arg(token)::bigint AND status = 'running';
+WHERE key = sqlc.arg(key)::text AND scope = sqlc.arg(scope)::text
+    AND (
+        (token = sqlc.arg(seen_token)::bigint AND status = sqlc.arg(seen_status)::text AND updated_at = sqlc.arg(seen_updated_at)::timestamptz)
+        OR (token = sqlc.arg(token)::bigint AND status = 'running')
+    );
 
 -- name: ForgetKey :exec
 -- Removes an expired key ahead of its new claim, or undoes a fresh claim. Whoever else has

@@ -11,7 +11,11 @@ SELECT
 -- Oldest first. An empty argument filters nothing.
 SELECT
     k.key, k.scope, k.token, k.status, k.state, k.operation, k.owner, k.attempts, k.at_most_once, k.retention_ms,
-    k.created_at, k.claimed_at, k.updated_at, k.retry_until, k.expires_at,
+    k.created_at, k.claimed_at, k.retry_until, k.expires_at, k.resumable,
+    -- A step does not write its key's row, and counts as a change of the key all the same.
+    greatest(k.updated_at, CASE WHEN k.status = 'stepping' THEN (
+        SELECT max(s.updated_at) FROM idem_steps s WHERE s.key = k.key AND s.scope = k.scope
+    ) END)::timestamptz AS updated_at,
     greatest(
         k.lease_until,
         (SELECT l.lease_until FROM idem_leases l WHERE l.key = k.key AND l.token = k.token)
@@ -19,10 +23,10 @@ SELECT
     now()::timestamptz AS read_at,
     coalesce(k.last_error, '')::text AS last_error,
     coalesce(k.labels, '{}')::text AS labels,
-    coalesce(k.steps_started, '{}')::text AS steps_started,
+    coalesce(CASE WHEN sqlc.arg(with_steps)::boolean THEN k.steps_started END, '{}')::text AS steps_started,
     coalesce(CASE WHEN sqlc.arg(with_steps)::boolean THEN k.steps_finished END, '{}')::text AS steps_finished,
     (CASE WHEN sqlc.arg(with_result)::boolean THEN k.result END)::bytea AS result
-FROM idem_key_states k
+FROM idem_states k
 WHERE (sqlc.arg(key)::text = '' OR k.key = sqlc.arg(key)::text)
     AND (sqlc.arg(scope_prefix)::text = '' OR starts_with(k.scope, sqlc.arg(scope_prefix)::text))
     AND (sqlc.arg(scopes)::text[] IS NULL OR k.scope = ANY(sqlc.arg(scopes)::text[]))
@@ -52,12 +56,12 @@ ORDER BY at;
 -- Counts the keys whose retry_until is later than the argument, in the classes that prune tells apart.
 SELECT
     state,
-    (steps_started IS NOT NULL)::boolean AS step_started,
+    resumable,
     (updated_at > sqlc.arg(changed_after)::timestamptz)::boolean AS recent,
     count(*) AS keys,
     min(created_at)::timestamptz AS oldest,
     now()::timestamptz AS read_at
-FROM idem_key_states
+FROM idem_states
 WHERE retry_until > sqlc.arg(retry_after)::timestamptz
     AND (sqlc.arg(scope_prefix)::text = '' OR starts_with(scope, sqlc.arg(scope_prefix)::text))
     AND (sqlc.arg(scopes)::text[] IS NULL OR scope = ANY(sqlc.arg(scopes)::text[]))

@@ -18,8 +18,12 @@ SELECT set_config('backend_flush_after', '256kB', true);
 SELECT coalesce(max(retry_until), 'epoch')::timestamptz FROM idem_keys;
 
 -- name: WalkKeys :many
-SELECT key, scope, token, status, state, updated_at, retry_until, (steps_started IS NOT NULL)::boolean AS step_started
-FROM idem_key_states
+SELECT
+    key, scope, token, status, state, retry_until, resumable,
+    greatest(k.updated_at, CASE WHEN k.status = 'stepping' THEN (
+        SELECT max(s.updated_at) FROM idem_steps s WHERE s.key = k.key AND s.scope = k.scope
+    ) END)::timestamptz AS updated_at
+FROM idem_states k
 WHERE retry_until >= sqlc.arg(after_time)::timestamptz AND retry_until <= sqlc.arg(until)::timestamptz
     AND (retry_until > sqlc.arg(after_time)::timestamptz OR (key, scope) > (sqlc.arg(after_key)::text, sqlc.arg(after_scope)::text))
     AND starts_with(scope, sqlc.arg(scope_prefix)::text)

@@ -1,4 +1,4 @@
--- A holder writes only where its token and 'running' still match. That is the fence.
+-- A holder writes only where its token still matches and the attempt has not ended. That is the fence.
 -- A release is a save with another status and no result.
 
 -- name: SaveKeys :many
@@ -22,7 +22,7 @@ SET status = save.status,
     expires_at = statement_timestamp() + save.retention_ms * interval '1 ms'
 FROM save
 WHERE k.ctid = (SELECT f.ctid FROM idem_keys f WHERE f.key = save.key AND f.scope = save.scope)
-    AND k.token = save.token AND k.status = 'running'
+    AND k.token = save.token AND k.status IN ('running', 'stepping')
 RETURNING k.token;
 
 -- name: SaveKey :execrows
@@ -32,7 +32,8 @@ SET status = sqlc.arg(status)::text,
     last_error = coalesce(nullif(sqlc.arg(error)::text, ''), last_error),
     updated_at = statement_timestamp(),
     expires_at = statement_timestamp() + sqlc.arg(retention_ms)::bigint * interval '1 ms'
-WHERE key = sqlc.arg(key)::text AND scope = sqlc.arg(scope)::text AND token = sqlc.arg(token)::bigint AND status = 'running';
+WHERE key = sqlc.arg(key)::text AND scope = sqlc.arg(scope)::text
+    AND token = sqlc.arg(token)::bigint AND status IN ('running', 'stepping');
 
 -- name: SaveOwnKey :execrows
 -- Saves a key that this same transaction claimed. An upsert finds the row without a plan to pin

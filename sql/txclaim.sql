@@ -5,13 +5,13 @@
 -- Inserts before anything is read: at SERIALIZABLE a read would make neighbouring keys abort each
 -- other. An insert has no plan to pin, so it borrows lock_timeout alone, which EndClaim gives back.
 INSERT INTO idem_keys (
-    token, key, scope, fingerprint, operation, labels, at_most_once, retention_ms,
+    token, key, scope, fingerprint, operation, operation_named, labels, at_most_once, retention_ms,
     status, attempts, owner, created_at, claimed_at, updated_at, lease_until, retry_until, expires_at
 )
 SELECT
     sqlc.arg(token)::bigint, sqlc.arg(key)::text, sqlc.arg(scope)::text, sqlc.arg(fingerprint)::bytea,
-    sqlc.arg(operation)::text, nullif(sqlc.arg(labels)::text, '')::jsonb, sqlc.arg(at_most_once)::boolean,
-    sqlc.arg(retention_ms)::bigint,
+    sqlc.arg(operation)::text, sqlc.arg(operation_named)::boolean, nullif(sqlc.arg(labels)::text, '')::jsonb,
+    sqlc.arg(at_most_once)::boolean, sqlc.arg(retention_ms)::bigint,
     'running', 1, sqlc.arg(owner)::text, statement_timestamp(), statement_timestamp(), statement_timestamp(),
     statement_timestamp() + sqlc.arg(lease_ms)::bigint * interval '1 ms',
     statement_timestamp() + sqlc.arg(retention_ms)::bigint * interval '1 ms',
@@ -24,9 +24,7 @@ FROM (
     OFFSET 0 -- keeps the subquery whole, so that it runs first
 ) AS borrowed
 WHERE CASE WHEN borrowed.locks > 64 THEN true ELSE
-    pg_try_advisory_xact_lock(
-        hashtextextended(sqlc.arg(key)::text, hashtextextended(sqlc.arg(scope)::text, 'idem_keys'::regclass::oid::bigint))
-    )
+    pg_try_advisory_xact_lock(idem_lock_id(sqlc.arg(key)::text, sqlc.arg(scope)::text))
 END
 ON CONFLICT (key, scope) DO NOTHING
 -- Without this, Citus counts a row that conflicted.
@@ -43,7 +41,5 @@ SELECT
 -- name: LockKey :exec
 -- Takes the key's advisory lock, waiting for the transaction that holds it to end. A claim does
 -- without once its transaction has many.
-SELECT pg_advisory_xact_lock(
-    hashtextextended(sqlc.arg(key)::text, hashtextextended(sqlc.arg(scope)::text, 'idem_keys'::regclass::oid::bigint))
-)
+SELECT pg_advisory_xact_lock(idem_lock_id(sqlc.arg(key)::text, sqlc.arg(scope)::text))
 WHERE NOT sqlc.arg(for_claim)::boolean OR nullif(current_setting('pgidem.locks', true), '')::int <= 64;

@@ -14,24 +14,35 @@ import (
 
 // An Attempt is one run of a key's work. It travels in the work's context.
 type Attempt struct {
-	engine *Engine
-	keeper keeper
-	call   call
-	claim  *store.Claim
+	engine  *Engine
+	keeper  keeper
+	call    call
+	request *Request
+	claim   *store.Claim
 	grant
 
 	ctx    context.Context // the work's
 	cancel context.CancelCauseFunc
 
+	input   []byte // an operation's
+	excused int    // its attempts that do not count towards the limit
+	parked  bool   // by this attempt
+
 	mu           sync.Mutex // guards the fields below
 	closed       bool
-	stepStarted  bool
-	stepNames    map[string]bool
-	stepsRunning int
-	tx           *worktx.Loan // the writes that wait for the result
-	txDepth      int          // WithTx calls that are running, one inside the other
-	txCalled     bool
-	txForbidden  bool
+	interruption error   // why the key can no longer be held
+	halted       *Ending // see halt
+	journal
+
+	undos       []undo // in the order of their registration
+	undoing     bool
+	undosRun    int
+	cancelUndos context.CancelCauseFunc
+
+	tx          *worktx.Loan // the writes that wait for the result
+	txDepth     int          // WithTx calls that are running, one inside the other
+	txCalled    bool
+	txForbidden bool
 }
 
 // A keeper is all that differs between attempts: how they hold their key, and so where their
@@ -39,16 +50,19 @@ type Attempt struct {
 type keeper interface {
 	save(tx *store.Tx, end Ending) (unsaved bool, err error)
 	// release gives the key up without a result, and returns the error for the caller.
-	release(how How, cause error) error
-	startStep(ctx context.Context, name string) error
-	finishStep(tx *store.Tx, name string, result []byte) error
+	release(end Ending) error
+	writeStep(context.Context, *store.StepWrite) error
+	commitStep(*store.Tx, *store.StepWrite) error
 }
 
 type attemptKey struct{}
 
-func (e *Engine) newAttempt(ctx context.Context, c *store.Claim, g grant) *Attempt {
-	a := &Attempt{engine: e, claim: c, grant: g, stepStarted: g.progress.Started}
+func (e *Engine) newAttempt(ctx context.Context, r *Request, c *store.Claim, g grant) *Attempt {
+	a := &Attempt{engine: e, request: r, claim: c, grant: g, input: r.Input}
 	e.logTakeover(c.ID, g)
+	if r.outlivesCaller {
+		ctx = context.WithoutCancel(ctx)
+	}
 	a.ctx, a.cancel = context.WithCancelCause(context.WithValue(ctx, attemptKey{}, a))
 	return a
 }
@@ -56,6 +70,16 @@ func (e *Engine) newAttempt(ctx context.Context, c *store.Claim, g grant) *Attem
 func (e *Engine) logTakeover(id store.ID, g grant) {
 	if g.tookOver {
 		e.log(id).Warn("pgidem: took over a stuck key", "attempt", g.number)
+	}
+}
+
+// interrupt cancels the work and its undos.
+func (a *Attempt) interrupt(cause error) {
+	a.cancel(cause)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.interruption = cause; a.cancelUndos != nil {
+		a.cancelUndos(cause)
 	}
 }
 
@@ -75,7 +99,7 @@ func (a *Attempt) AtMostOnce() bool { return a.atMostOnce }
 func (a *Attempt) StepStarted() bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.stepStarted
+	return len(a.steps) > 0
 }
 
 // ForbidTx makes later calls of WithTx fail, because the result is about to be shown before it is
@@ -112,13 +136,13 @@ func DownstreamKey(namespace Namespace, scope, key, name string) string {
 func (a *Attempt) newSave(end Ending) (*store.Save, error) {
 	stored, err := a.engine.Seal(a.claim.ID, "", end.Result)
 	status := statusAfter(end.How, a.atMostOnce, a.tookOver)
-	return &store.Save{Hold: a.claim.Hold, Status: status, Result: stored, Retention: a.claim.Retention}, err
+	return &store.Save{Hold: a.claim.Hold, Status: status, Result: stored, Retention: a.claim.Retention, Schedule: a.schedule(end)}, err
 }
 
 // close ends the work's use of the attempt, and hands over its transaction if it has one. If a WithTx
 // is still running the transaction stays with that, which rolls it back, and close returns an error.
 func (a *Attempt) close() (*store.Tx, error) {
-	a.cancel(errAttemptEnded)
+	a.interrupt(errAttemptEnded)
 	a.mu.Lock()
 	a.closed = true
 	tx, running := a.tx, a.txDepth > 0

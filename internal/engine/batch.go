@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"database/sql"
-	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -83,7 +82,7 @@ func (e *Engine) claimBatch(ctx context.Context, begin beginFunc, b *batch) (*At
 	if err != nil || claim.witness == nil {
 		return nil, err
 	}
-	a := e.newAttempt(ctx, claim.witness, grant{})
+	a := e.newAttempt(ctx, &Request{begin: begin}, claim.witness, grant{})
 	a.keeper = &inBatch{inTx: a.keepInTx(claim.tx), bulk: claim.bulk}
 	return a, nil
 }
@@ -98,8 +97,4 @@ type inBatch struct {
 func (b *inBatch) save(tx *store.Tx, _ Ending) (unsaved bool, err error) {
 	b.maxRun.Stop()
 	return false, b.commit(tx, "", 0, func(ctx context.Context) error { return b.bulk.Confirm(ctx, b.claim.ID) })
-}
-
-func (*inBatch) startStep(_ context.Context, name string) error {
-	return fmt.Errorf("pgidem: step %q is inside DoBatchTx, which commits all at once and has no steps: use Do", name)
 }

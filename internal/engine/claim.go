@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/pgidem/pgidem/internal/seal"
@@ -30,9 +31,12 @@ func (e *Engine) claimOnce(ctx context.Context, via claimer, r *Request, c *stor
 	for {
 		var row store.Row
 		var err error
-		if r.MustExist {
+		switch {
+		case r.recovers != nil:
+			row = *r.recovers
+		case r.MustExist:
 			row, err = e.store.Read(ctx, c.ID)
-		} else {
+		default:
 			row, err = via.Claim(ctx, c)
 		}
 		if err != nil {
@@ -48,9 +52,14 @@ func (e *Engine) claimOnce(ctx context.Context, via claimer, r *Request, c *stor
 				return grant{}, err
 			}
 		case replay:
+			e.warnOfSharedKey(r, row.NamedOperation)
 			return grant{number: row.Attempts, stored: row.Result}, nil
 		case resume:
+			e.warnOfSharedKey(r, row.NamedOperation)
 			progress, err := via.Resume(ctx, c, row)
+			if r.recovers != nil && errors.Is(err, store.ErrBusy) && !c.MayHold() {
+				err = ErrInProgress // and it is for the next look at the list to say whether it is still due
+			}
 			return grant{
 				won: true, number: row.Attempts + 1, tookOver: row.State == store.StateStuck,
 				atMostOnce: row.AtMostOnce || r.AtMostOnce, progress: progress,

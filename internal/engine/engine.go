@@ -4,6 +4,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -25,6 +26,16 @@ type Config struct {
 	Keyring                  seal.Keyring
 	Logger                   *slog.Logger
 	Hooks                    Hooks
+	RecoverEvery             time.Duration // negative for never
+	MaxRecovering            int
+
+	MaxSteps, MaxStepBytes int // of one key; zero for the limits that the manual states
+}
+
+// withLimits sets each limit above what the first release's column of steps could hold.
+func (cfg Config) withLimits() Config {
+	cfg.MaxSteps, cfg.MaxStepBytes = cmp.Or(cfg.MaxSteps, 4_000_000), cmp.Or(cfg.MaxStepBytes, 256<<20)
+	return cfg
 }
 
 // An Engine is safe for concurrent use.
@@ -40,6 +51,11 @@ type Engine struct {
 	background sync.WaitGroup // writes that outlive their calls
 	unsaved    atomic.Int64   // results among them
 
+	operations sync.Map      // the registered names
+	recovering chan struct{} // has an element for each key that a completer is working on
+
+	losses, sharedKeys warnings
+
 	life context.Context // ends when Close stops waiting
 	stop context.CancelFunc
 }
@@ -53,7 +69,10 @@ func New(pool *pgxpool.Pool, cfg Config) *Engine {
 		Lease:   cfg.Lease,
 		OnBatch: cfg.Hooks.Batch,
 	})
-	e := &Engine{cfg: cfg, store: s, closing: make(chan struct{}), idle: make(chan struct{})}
+	e := &Engine{
+		cfg: cfg.withLimits(), store: s,
+		closing: make(chan struct{}), idle: make(chan struct{}), recovering: make(chan struct{}, cfg.MaxRecovering),
+	}
 	e.life, e.stop = context.WithCancel(context.Background())
 	return e
 }
@@ -82,12 +101,15 @@ func (e *Engine) log(id store.ID) *slog.Logger {
 }
 
 // Check reports why keys could not be claimed and saved now, if anything would stop that.
-func (e *Engine) Check(ctx context.Context) error {
+func (e *Engine) Check(ctx context.Context) error { return e.admit(ctx, e.store.Check) }
+
+// admit makes one call to the database, unless the Engine is closing.
+func (e *Engine) admit(ctx context.Context, call func(context.Context) error) error {
 	if err := e.enter(ctx); err != nil {
 		return err
 	}
 	defer e.leave()
-	return callDatabase(ctx, e.store.Check)
+	return callDatabase(ctx, call)
 }
 
 // enter admits a call. While closing it admits only those that running work makes.

@@ -1,10 +1,12 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/pgidem/pgidem/internal/result"
 	"github.com/pgidem/pgidem/internal/worktx"
 )
 
@@ -35,6 +37,8 @@ var (
 	errNoDatabase   = errors.New("pgidem: this test context has no database, which WithTx and StepTx need: use a client")
 	errAttemptEnded = worktx.ErrTakenBack
 	errTxUnfinished = errors.New("pgidem: the work returned while its WithTx was still running, so nothing was committed")
+	errHasSteps     = errors.New("pgidem: Do has left this key with steps, which DoTx cannot skip and might repeat: finish it with Do")
+	errStepInTx     = errors.New("it is inside DoTx or DoBatchTx, which commit all at once and have no steps: use Do")
 	errReplaced     = fmt.Errorf("%w: a retry or an operator has taken the key over, and a new call gets their result", ErrLeaseLost)
 )
 
@@ -57,24 +61,64 @@ func NotRun(err error) error {
 
 // IsNotRun reports whether err carries NotRun's mark. Of joined errors each must, since any one
 // without it may have had an effect.
-func IsNotRun(err error) bool {
+func IsNotRun(err error) bool { return isMarked(err, nil) }
+
+// isMarked is IsNotRun, for which one mark does not count.
+func isMarked(err error, except *notRunError) bool {
 	switch err := err.(type) { //nolint:errorlint // this is the walk through the wrapped errors
 	case *notRunError:
-		return !err.hidden
+		return !err.hidden && err != except
 	case interface{ Unwrap() error }:
-		return IsNotRun(err.Unwrap())
+		return isMarked(err.Unwrap(), except)
 	case interface{ Unwrap() []error }:
 		joined := err.Unwrap()
-		return len(joined) > 0 && !slices.ContainsFunc(joined, func(err error) bool { return !IsNotRun(err) })
+		return len(joined) > 0 && !slices.ContainsFunc(joined, func(err error) bool { return !isMarked(err, except) })
 	default:
 		return false
 	}
 }
 
-// hideNotRun is for an error that leaves its attempt: the mark says nothing of an enclosing one's work.
+// hideNotRun is for an error that leaves the work that it was about, such as an attempt's.
 func hideNotRun(err error) error {
 	if IsNotRun(err) {
 		return &notRunError{err: err, hidden: true}
 	}
 	return err
+}
+
+func asFinal(err error) *result.FinalError {
+	final, _ := errors.AsType[*result.FinalError](err)
+	return final
+}
+
+// hideFinal is for a FinalError that is not the key's result, and must not be taken for it.
+func hideFinal(err error) error {
+	if asFinal(err) == nil {
+		return err
+	}
+	return &notFinalError{err}
+}
+
+type notFinalError struct{ err error }
+
+func (e *notFinalError) Error() string { return e.err.Error() }
+
+func (e *notFinalError) Is(target error) bool {
+	return asFinal(target) == nil && errors.Is(e.err, target)
+}
+
+// unfinishedError is an ErrInProgress in words of its own: the work is not over, and a retry goes on.
+type unfinishedError struct{ error }
+
+func (e *unfinishedError) Error() string   { return e.error.Error() + ": retry with the same key" }
+func (e *unfinishedError) Unwrap() []error { return []error{e.error, ErrInProgress} }
+
+// isInterruption reports an error that holds a cancellation or a timeout, after which a call may
+// have had its effect.
+func isInterruption(err error) bool {
+	timeout, _ := errors.AsType[interface {
+		error
+		Timeout() bool
+	}](err)
+	return errors.Is(err, context.Canceled) || timeout != nil && timeout.Timeout()
 }

@@ -21,6 +21,7 @@ type Batch = store.Batch
 // Call is what hooks are told of a Request.
 type Call struct {
 	Namespace, Scope, Key, Operation string
+	Recovered                        bool
 }
 
 // Report is how a call ended.
@@ -30,6 +31,8 @@ type Report struct {
 	TookOver bool
 	Duration time.Duration
 	Err      error
+	Parked   bool
+	Undos    int
 }
 
 // Outcome is documented in package idem.
@@ -61,7 +64,7 @@ type call struct {
 // startCall tells the hooks of a request, and admits it. The call must be ended, also after an error.
 func (e *Engine) startCall(ctx context.Context, r *Request) (context.Context, call, error) {
 	c, hooks := call{engine: e}, e.cfg.Hooks
-	about := Call{Namespace: string(r.Namespace), Scope: r.Scope, Key: r.Key, Operation: r.Operation}
+	about := Call{Namespace: string(r.Namespace), Scope: r.Scope, Key: r.Key, Operation: r.Operation, Recovered: r.recovers != nil}
 	if hooks.Start != nil && !r.Unrecorded {
 		if derived := hooks.Start(ctx, about); derived != nil {
 			ctx = derived
@@ -107,10 +110,10 @@ func outcomeWithoutWork(err error) Outcome {
 	}
 }
 
-func (a *Attempt) report(how How, result Result, err error) Report {
-	report := Report{Outcome: OutcomeSaved, Attempt: a.number, TookOver: a.tookOver, Err: err}
+func (a *Attempt) report(crashed bool, result Result, err error) Report {
+	report := Report{Outcome: OutcomeSaved, Attempt: a.number, TookOver: a.tookOver, Err: err, Parked: a.parked, Undos: a.undosRun}
 	switch {
-	case how == Crashed:
+	case crashed:
 		report.Outcome, report.Err = OutcomePanicked, nil
 	case errors.Is(err, ErrLeaseLost):
 		report.Outcome = OutcomeLeaseLost

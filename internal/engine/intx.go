@@ -3,8 +3,6 @@ package engine
 import (
 	"context"
 	"database/sql"
-	"errors"
-	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -62,7 +60,8 @@ func (e *Engine) claimInTx(ctx context.Context, r *Request, c *store.Claim) (_ *
 	if err != nil || !g.won {
 		return nil, g, err
 	}
-	a := e.newAttempt(ctx, c, g)
+	g.atMostOnce = false // whatever the work returns, its writes and its claim go together
+	a := e.newAttempt(ctx, r, c, g)
 	a.keeper = a.keepInTx(tx)
 	return a, g, nil
 }
@@ -91,13 +90,10 @@ func (t *inTx) save(tx *store.Tx, end Ending) (unsaved bool, err error) {
 	return false, t.commit(tx, "", len(save.Result), func(ctx context.Context) error { return tx.SaveOwn(ctx, save) })
 }
 
-func (t *inTx) release(_ How, cause error) error {
+func (t *inTx) release(end Ending) error {
 	t.maxRun.Stop()
-	return cause
+	return end.Err
 }
 
-func (*inTx) startStep(_ context.Context, name string) error {
-	return fmt.Errorf("pgidem: step %q is inside DoTx, which commits all at once and has no steps: use Do", name)
-}
-
-func (*inTx) finishStep(*store.Tx, string, []byte) error { return errors.ErrUnsupported }
+func (*inTx) writeStep(context.Context, *store.StepWrite) error { return errStepInTx }
+func (*inTx) commitStep(*store.Tx, *store.StepWrite) error      { return errStepInTx }

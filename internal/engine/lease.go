@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"time"
-
-	"github.com/pgidem/pgidem/internal/store"
 )
 
 var (
@@ -20,16 +18,16 @@ var (
 // ran. So the work is cancelled before any rival can see the lease as lapsed.
 type lease struct {
 	engine     *Engine
-	hold       store.Hold
+	extend     func(context.Context) error
 	cancelWork context.CancelCauseFunc
 
 	first   *time.Timer
 	stopped chan struct{}
 }
 
-func (e *Engine) keepLease(c *store.Claim, cancelWork context.CancelCauseFunc) *lease {
-	l := &lease{engine: e, hold: c.Hold, cancelWork: cancelWork, stopped: make(chan struct{})}
-	since, deadline := c.SentAt, time.Now().Add(e.cfg.MaxRun)
+func (e *Engine) keepLease(since time.Time, extend func(context.Context) error, cancelWork context.CancelCauseFunc) *lease {
+	l := &lease{engine: e, extend: extend, cancelWork: cancelWork, stopped: make(chan struct{})}
+	deadline := time.Now().Add(e.cfg.MaxRun)
 	l.first = time.AfterFunc(min(time.Until(since.Add(e.renewEvery())), e.cfg.MaxRun), func() { l.renew(since, deadline) })
 	return l
 }
@@ -54,7 +52,7 @@ func (l *lease) renew(since, deadline time.Time) {
 
 	for {
 		sent, pause := time.Now(), e.renewEvery()
-		err := callDatabase(ctx, func(ctx context.Context) error { return e.store.Renew(ctx, l.hold) })
+		err := callDatabase(ctx, l.extend)
 		switch {
 		case err == nil:
 			lapse.Reset(time.Until(sent.Add(safeFor)))

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"sync"
 	"time"
 
 	"github.com/pgidem/pgidem/internal/store"
@@ -15,9 +13,6 @@ import (
 type leased struct {
 	*Attempt
 	lease *lease
-
-	recordsMu sync.Mutex    // guards unwritten
-	unwritten []*store.Step // finished, but not recorded yet
 }
 
 // claimLeased asks for the key until it has an answer. It leaves no claim behind unless it won.
@@ -39,10 +34,42 @@ func (e *Engine) claimLeased(ctx context.Context, r *Request, c *store.Claim) (_
 	if err != nil || !g.won {
 		return nil, g, err
 	}
-	a := e.newAttempt(ctx, c, g)
-	a.keeper = &leased{Attempt: a, lease: e.keepLease(c, a.cancel)}
+	a := e.newAttempt(ctx, r, c, g)
+	renew := func(ctx context.Context) error { return e.store.Renew(ctx, c.Hold) }
+	l := &leased{Attempt: a, lease: e.keepLease(c.SentAt, renew, a.interrupt)}
+	a.keeper = l
+	if err := l.resume(ctx); err != nil {
+		return nil, g, err
+	}
 	return a, g, nil
 }
+
+// resume takes up what earlier attempts left. If this one cannot go on from there, it hands the key
+// back: as it was, or parked if crashes have used up its attempts.
+func (l *leased) resume(ctx context.Context) error {
+	e := l.engine
+	err := unavailable(ctx, e.store.Load(ctx, l.claim.ID, &l.progress))
+	if err == nil {
+		err = l.restore(l.progress)
+	}
+	if err == nil && l.attemptsLeft() >= 0 {
+		return nil
+	}
+	l.cancel(errAttemptEnded)
+	if err == nil {
+		return &parkedError{l.release(inDoubt("none of %d attempts had a result, and the last one crashed", l.request.Of.MaxAttempts))}
+	}
+	l.lease.stop()
+	if store.DespiteCancel(ctx, 0, func(ctx context.Context) error { return e.store.Undo(ctx, l.claim) }) != nil {
+		e.undoClaimLater(l.claim)
+	}
+	return err
+}
+
+// parkedError tells the hooks that a claim parked its key.
+type parkedError struct{ error }
+
+func (e *parkedError) Unwrap() error { return e.error }
 
 // claimInTime hands back a claim whose answer left too little of the lease to work in, or did not
 // say who holds the key.
@@ -92,25 +119,37 @@ func (l *leased) save(tx *store.Tx, end Ending) (unsaved bool, err error) {
 	}
 	if err != nil {
 		// If the commit did go through after all, this release finds no running row.
-		return false, l.release(Failed, err)
+		return false, l.release(l.judgeEnding(Failure(err)))
 	}
 	l.lease.stop()
 	return false, nil
 }
 
-func (l *leased) release(how How, cause error) error {
-	status := statusAfter(how, l.atMostOnce, l.tookOver)
+func (l *leased) release(end Ending) error {
+	cause, status := end.Err, statusAfter(end.How, l.atMostOnce, l.tookOver)
 	err := l.settle(&store.Save{
-		Hold: l.claim.Hold, Status: status, Error: storable(cause.Error(), maxErrorBytes), Retention: l.claim.Retention,
+		Hold: l.claim.Hold, Status: status, Error: storable(cause.Error(), maxErrorBytes),
+		Retention: l.claim.Retention, Schedule: l.schedule(end),
 	})
-	switch replaced := errors.Is(err, store.ErrNotHeld); {
-	case replaced && !errors.Is(cause, ErrLeaseLost):
-		return fmt.Errorf("%w (%w)", cause, errReplaced)
-	case !replaced && status == store.StatusInDoubt:
-		return fmt.Errorf("%w (%w)", cause, ErrInDoubt)
-	default:
+	also := ErrInDoubt
+	switch {
+	case errors.Is(err, store.ErrNotHeld) && errors.Is(cause, ErrLeaseLost):
+		return cause
+	case errors.Is(err, store.ErrNotHeld):
+		also = errReplaced
+	case status != store.StatusInDoubt:
+		return cause
+	case l.request.Of != nil:
+		l.parked = true
+		l.engine.logParked(l.claim.ID, cause)
+	}
+	if unfinished, ok := cause.(*unfinishedError); ok { //nolint:errorlint // only pgidem's own invitation to retry is withdrawn
+		cause = unfinished.error
+	}
+	if errors.Is(cause, also) {
 		return cause
 	}
+	return fmt.Errorf("%w (%w)", cause, also)
 }
 
 // settle writes the attempt's end and gives up its lease. If the database does not answer it
@@ -119,7 +158,7 @@ func (l *leased) settle(save *store.Save) error {
 	e := l.engine
 	write := func() error {
 		if save.Status != store.StatusDone { // the next attempt must not repeat a finished step
-			if err := l.recordFinishedSteps(); err != nil {
+			if err := l.flush(); err != nil {
 				return err
 			}
 		}
@@ -152,55 +191,10 @@ func (l *leased) settle(save *store.Save) error {
 	return err
 }
 
-func (l *leased) startStep(ctx context.Context, name string) error {
-	err := callDatabase(ctx, func(ctx context.Context) error {
-		if err := l.recordFinishedSteps(); err != nil {
-			return err
-		}
-		return store.WhileBusy(ctx, func(ctx context.Context) error {
-			return l.engine.store.RecordStep(ctx, &store.Step{Hold: l.claim.Hold, Name: name})
-		})
-	})
-	if err != nil {
-		return fmt.Errorf("step %q did not start: %w", name, err)
-	}
-	return nil
+func (l *leased) writeStep(ctx context.Context, w *store.StepWrite) error {
+	return l.engine.store.WriteStep(ctx, w)
 }
 
-func (l *leased) finishStep(tx *store.Tx, name string, result []byte) error {
-	stored, err := l.engine.Seal(l.claim.ID, name, result)
-	if err != nil {
-		tx.Abort(l.ctx)
-		return err
-	}
-	record := &store.Step{Hold: l.claim.Hold, Name: name, Result: stored}
-	if tx != nil {
-		return l.commit(tx, name, len(stored), func(ctx context.Context) error { return tx.RecordStep(ctx, record) })
-	}
-	l.recordsMu.Lock()
-	l.unwritten = append(l.unwritten, record)
-	l.recordsMu.Unlock()
-	// The step did succeed, so an outage is no error of its own. The record goes out before
-	// the next step starts or the key is released.
-	if err := l.recordFinishedSteps(); errors.Is(err, store.ErrNotHeld) {
-		return errReplaced
-	}
-	return nil
-}
-
-// recordFinishedSteps writes the results of steps that have none in the database yet.
-func (l *leased) recordFinishedSteps() error {
-	l.recordsMu.Lock()
-	records := slices.Clone(l.unwritten)
-	l.recordsMu.Unlock()
-	for _, record := range records {
-		err := store.DespiteCancel(l.ctx, len(record.Result), func(ctx context.Context) error { return l.engine.store.RecordStep(ctx, record) })
-		if err != nil {
-			return err
-		}
-		l.recordsMu.Lock()
-		l.unwritten = slices.DeleteFunc(l.unwritten, func(other *store.Step) bool { return other == record })
-		l.recordsMu.Unlock()
-	}
-	return nil
+func (l *leased) commitStep(tx *store.Tx, w *store.StepWrite) error {
+	return l.commit(tx, w.Name, len(w.Result), func(ctx context.Context) error { return tx.WriteStep(ctx, w) })
 }

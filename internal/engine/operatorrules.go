@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/pgidem/pgidem/internal/store"
@@ -36,8 +35,8 @@ const (
 )
 
 // HalfDone reports work that may have had an effect, and has neither a result nor a holder.
-func HalfDone(state store.State, stepStarted bool) bool {
-	return state == store.StateStuck || state == store.StateInDoubt || (state == store.StateOpen && stepStarted)
+func HalfDone(state store.State, resumable bool) bool {
+	return state == store.StateStuck || state == store.StateInDoubt || (state == store.StateOpen && resumable)
 }
 
 // Revision names a version of a key, and is short enough to type.
@@ -74,19 +73,27 @@ func (o Order) Judge(key store.Record, history []store.AuditRow) (store.Status, 
 }
 
 func (o Order) checkUnsettled(key store.Record) error {
-	_, started := key.StepsStarted[o.Step]
-	_, finished := key.StepsFinished[o.Step]
+	step := key.Step(o.Step)
 	switch {
 	case key.State != store.StateStuck && key.State != store.StateInDoubt && key.State != store.StateOpen:
 		return fmt.Errorf("pgidem: the key is %s, so there is nothing to resolve: only a result that an operator recorded can be replaced", key.State)
 	case key.Attempts == 0:
 		return errors.New("pgidem: the key is reserved and was never attempted, so there is nothing to resolve")
-	case o.Step != "" && !started:
-		return fmt.Errorf("pgidem: no step %q has started: the key's steps are %q", o.Step, slices.Sorted(maps.Keys(key.StepsStarted)))
-	case o.Step != "" && finished:
+	case o.Step != "" && !step.Started:
+		return fmt.Errorf("pgidem: no step %q has started: the key's steps are %q", o.Step, startedSteps(key))
+	case o.Step != "" && step.Result != nil:
 		return fmt.Errorf("pgidem: step %q has its result already: just reopen the key, or replace the result if an operator recorded it", o.Step)
 	}
 	return nil
+}
+
+func startedSteps(key store.Record) (names []string) {
+	for _, step := range key.Steps {
+		if step.Started && step.Name != DecisionStep {
+			names = append(names, step.Name)
+		}
+	}
+	return names
 }
 
 func (o Order) checkReplaceable(key store.Record, history []store.AuditRow) error {
@@ -121,8 +128,8 @@ type SweepRule struct{ HalfDone, BeforeRetention bool }
 
 // FateOf judges a key. recent says that it was written after the sweep's cut-off, and retryOver
 // that its retry_until has passed.
-func (r SweepRule) FateOf(state store.State, stepStarted, recent, retryOver bool) Fate {
-	halfDone := HalfDone(state, stepStarted)
+func (r SweepRule) FateOf(state store.State, resumable, recent, retryOver bool) Fate {
+	halfDone := HalfDone(state, resumable)
 	pastRetention := retryOver && (halfDone || state == store.StateExpired)
 	switch {
 	case state == store.StateRunning:

@@ -15,8 +15,10 @@ var keyCreated = time.Date(2026, time.March, 1, 12, 0, 0, 0, time.UTC)
 func shownKey(state store.State) store.Record {
 	return store.Record{
 		Version: store.Version{State: state}, Attempts: 1, CreatedAt: keyCreated,
-		StepsStarted:  map[string]time.Time{"charge": keyCreated, "mail": keyCreated},
-		StepsFinished: map[string]store.FinishedStep{"charge": {}},
+		Steps: []store.StoredStep{
+			{Step: store.Step{Name: "charge", Started: true, Result: []byte{1}}},
+			{Step: store.Step{Name: "mail", Started: true}},
+		},
 	}
 }
 

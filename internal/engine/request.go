@@ -60,8 +60,19 @@ type Request struct {
 	// Unrecorded runs the work under a random key, and stores nothing.
 	Unrecorded bool
 
-	begin beginFunc // if the claim is to commit with the work's writes
+	// OperationNamed says that the caller chose Operation, so that another name on the key is a mistake.
+	OperationNamed bool
+	// Of is the registered operation that the key belongs to, if any, and Input is stored for it.
+	Of    *Operation
+	Input []byte
+
+	begin          beginFunc  // if the claim is to commit with the work's writes
+	outlivesCaller bool       // the work goes on when the claim's context ends
+	recovers       *store.Row // the key as the completer has read it
 }
+
+// undoable reports whether a FinalError is the end of the work, and later attempts can undo it.
+func (r *Request) undoable() bool { return r.begin == nil && r.Namespace != HTTP }
 
 // Result is the answer to a Request.
 type Result struct {
@@ -81,6 +92,13 @@ func (e *Engine) newClaim(r *Request) (*store.Claim, error) {
 		Operation:   storable(r.Operation, maxNameBytes),
 		AtMostOnce:  r.AtMostOnce,
 		Retention:   cmp.Or(r.Retention, e.cfg.Retention),
+	}
+	claim.OperationNamed, claim.Recoverable = r.OperationNamed, r.Of != nil
+	if r.Input != nil {
+		var err error
+		if claim.Input, err = e.Seal(claim.ID, inputPlace, r.Input); err != nil {
+			return nil, err
+		}
 	}
 	if len(r.Labels) > 0 {
 		labels, err := json.Marshal(r.Labels)

@@ -29,6 +29,12 @@ func callDatabase(ctx context.Context, call func(context.Context) error) error {
 	return unavailable(ctx, call(limited))
 }
 
+// verdicts are about a key, and no sign of trouble with the database.
+var verdicts = []error{
+	store.ErrBusy, store.ErrOtherTables, store.ErrTooLate, ErrInProgress, ErrMismatch, ErrInDoubt, ErrNotReserved,
+	ErrAlreadyDone, ErrUnreadable, ErrNotFound, errAttemptEnded, errHasSteps, errStepInTx,
+}
+
 // unavailable wraps the database's errors in ErrUnavailable, and passes verdicts on a key through.
 func unavailable(ctx context.Context, err error) error {
 	switch {
@@ -45,8 +51,6 @@ func unavailable(ctx context.Context, err error) error {
 	}
 }
 
-var verdicts = []error{store.ErrBusy, store.ErrOtherTables, ErrInProgress, ErrMismatch, ErrInDoubt, ErrNotReserved, ErrAlreadyDone, ErrUnreadable, errAttemptEnded}
-
 func isVerdict(err error) bool {
 	return slices.ContainsFunc(verdicts, func(verdict error) bool { return errors.Is(err, verdict) })
 }
@@ -54,7 +58,7 @@ func isVerdict(err error) bool {
 // withCause adds the reason for which ctx was cancelled to an error that only says that it was.
 func withCause(ctx context.Context, err error) error {
 	if cause := context.Cause(ctx); cause != nil && errors.Is(err, context.Canceled) && !errors.Is(err, cause) {
-		return fmt.Errorf("%w: %w", err, cause)
+		return fmt.Errorf("%w: %w", err, hideFinal(cause))
 	}
 	return err
 }

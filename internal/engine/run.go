@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"fmt"
 )
 
 // Work is the user's function, in the engine's terms.
@@ -24,7 +23,8 @@ func (e *Engine) Claim(ctx context.Context, r Request) (a *Attempt, saved Result
 	ctx, call, err := e.startCall(ctx, &r)
 	defer func() {
 		if a == nil {
-			call.end(Report{Outcome: outcomeWithoutWork(err), Attempt: saved.Attempt, Err: err})
+			_, parked := errors.AsType[*parkedError](err)
+			call.end(Report{Outcome: outcomeWithoutWork(err), Attempt: saved.Attempt, Err: err, Parked: parked})
 		} else {
 			a.call = call
 		}
@@ -47,6 +47,9 @@ func (e *Engine) Claim(ctx context.Context, r Request) (a *Attempt, saved Result
 	if a != nil || err != nil {
 		return a, Result{}, err
 	}
+	if r.outlivesCaller { // which has no use for the result
+		return nil, Result{Replayed: true, Attempt: found.number}, nil
+	}
 	value, err := e.Open(c.ID, "", found.stored)
 	if err != nil {
 		return nil, Result{}, err
@@ -67,7 +70,7 @@ func (a *Attempt) Run(work Work) (Result, error) {
 			panic(panicked)
 		}
 	}()
-	end := work(a.ctx)
+	end := a.undoIfDecided(work(a.ctx))
 	returned = true
 	return a.Finish(end)
 }
@@ -75,16 +78,17 @@ func (a *Attempt) Run(work Work) (Result, error) {
 // Finish saves the work's result or gives the key up, and returns the answer for its caller.
 func (a *Attempt) Finish(end Ending) (result Result, err error) {
 	result.Attempt = a.number
-	defer func() { a.call.end(a.report(end.How, result, err)) }()
+	crashed := end.How == Crashed
+	defer func() { a.call.end(a.report(crashed, result, err)) }()
 
-	end.Err = withCause(a.ctx, end.Err)
+	end = a.judgeEnding(end.own(a.ctx))
 	tx, unfinished := a.close()
-	if unfinished != nil && end.How.hasResult() {
+	if unfinished != nil && end.How.hasResult() && end.How != Undone {
 		end = Failure(unfinished)
 	}
 	if !end.How.hasResult() {
 		tx.Abort(a.ctx)
-		return result, a.keeper.release(end.How, hideNotRun(end.Err))
+		return result, a.keeper.release(end)
 	}
 	if result.Unsaved, err = a.keeper.save(tx, end); err == nil {
 		result.Value = end.Result
@@ -92,43 +96,20 @@ func (a *Attempt) Finish(end Ending) (result Result, err error) {
 	return result, err
 }
 
-// An Ending is how work stopped.
-type Ending struct {
-	How    How
-	Result []byte // if How has one
-	Err    error  // unless it Succeeded
-}
-
-// How is the kind of an Ending.
-type How int
-
-// The first three have a result.
-const (
-	Succeeded   How = iota
-	Declined        // by a FinalError
-	Unencodable     // it succeeded, and the result only says why its value cannot be stored
-	Failed          // it may have had an effect
-	HadNoEffect
-	Crashed
-)
-
-func (how How) hasResult() bool { return how <= Unencodable }
-
-// Success is the Ending of work that has a result to save.
-func Success(result []byte) Ending { return Ending{How: Succeeded, Result: result} }
-
-// Failure is the Ending of work that returned err, which is not to be saved.
-func Failure(err error) Ending {
-	if IsNotRun(err) {
-		return Ending{How: HadNoEffect, Err: err}
+// judgeEnding holds what the work says against what its steps have shown.
+func (a *Attempt) judgeEnding(end Ending) Ending {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	known := evidence{halted: a.halted, atMostOnce: a.atMostOnce, lastAttempt: a.attemptsLeft() <= 0}
+	for _, s := range a.steps {
+		if s.failure != nil {
+			known.unfinished = append(known.unfinished, unfinishedStep{
+				failure: *s.failure, once: s.record.Pending, findable: s.once != nil && s.once.Find != nil,
+			})
+		}
 	}
-	return Ending{How: Failed, Err: err}
-}
-
-// Crash is the Ending of work that did not return. panicked is what recover gave.
-func Crash(panicked any) Ending {
-	if panicked == nil {
-		return Ending{How: Crashed, Err: errors.New("the work called runtime.Goexit")}
+	if end = known.endingOf(end); !a.undoing {
+		end.Err = withCause(a.ctx, end.Err)
 	}
-	return Ending{How: Crashed, Err: fmt.Errorf("panic: %v", panicked)}
+	return end
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"log/slog"
 
 	"github.com/pgidem/pgidem/internal/store"
 )
@@ -13,7 +14,7 @@ type unrecorded struct{ *Attempt }
 
 func (e *Engine) startUnrecorded(ctx context.Context, r *Request) *Attempt {
 	id := store.ID{Key: rand.Text(), Scope: r.Namespace.StoredScope(r.Scope)}
-	a := e.newAttempt(ctx, &store.Claim{Hold: store.Hold{ID: id}}, grant{number: 1, atMostOnce: r.AtMostOnce})
+	a := e.newAttempt(ctx, r, &store.Claim{Hold: store.Hold{ID: id}}, grant{number: 1, atMostOnce: r.AtMostOnce})
 	a.keeper = unrecorded{a}
 	return a
 }
@@ -21,20 +22,21 @@ func (e *Engine) startUnrecorded(ctx context.Context, r *Request) *Attempt {
 // Offline returns a context with an attempt that has no database, for users' unit tests, and the
 // function that ends the attempt.
 func Offline(ctx context.Context, scope, key string) (context.Context, func()) {
-	a := new(Engine).startUnrecorded(ctx, &Request{Namespace: Do, Scope: scope})
+	e := &Engine{cfg: Config{Lease: MaxRetention, MaxRun: MaxRetention, Logger: slog.Default()}.withLimits()}
+	a := e.startUnrecorded(ctx, &Request{Namespace: Do, Scope: scope})
 	a.claim.Key = key
 	return a.ctx, func() { _, _ = a.close() }
 }
 
 func (u unrecorded) save(tx *store.Tx, _ Ending) (unsaved bool, err error) {
-	return false, u.finishStep(tx, "", nil)
+	return false, u.commitStep(tx, nil)
 }
 
-func (unrecorded) release(_ How, cause error) error { return cause }
+func (unrecorded) release(end Ending) error { return end.Err }
 
-func (unrecorded) startStep(context.Context, string) error { return nil }
+func (unrecorded) writeStep(context.Context, *store.StepWrite) error { return nil }
 
-func (u unrecorded) finishStep(tx *store.Tx, _ string, _ []byte) error {
+func (u unrecorded) commitStep(tx *store.Tx, _ *store.StepWrite) error {
 	if tx == nil {
 		return nil
 	}

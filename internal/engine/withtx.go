@@ -19,7 +19,7 @@ func WithTx(ctx context.Context, fn worktx.Func) (err error) {
 		return errNoAttempt
 	}
 	depth, _ := ctx.Value(txDepthKey{a}).(int)
-	tx, err := a.enterTx(depth)
+	tx, err := a.enterTx(depth, a.placeOf(ctx))
 	if err != nil {
 		return err
 	}
@@ -52,13 +52,17 @@ func WithTx(ctx context.Context, fn worktx.Func) (err error) {
 	return err
 }
 
-func (a *Attempt) enterTx(depth int) (*worktx.Loan, error) {
+func (a *Attempt) enterTx(depth int, at place) (*worktx.Loan, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	switch {
 	case a.closed:
 		return nil, errAttemptEnded
-	case a.stepsRunning > 0:
+	case a.halted != nil:
+		return nil, a.halted.Err
+	case a.decision() != nil && !at.inUndo:
+		return nil, a.decidedError()
+	case a.running > 0, at.inUndo:
 		return nil, errors.New("pgidem: WithTx was called inside a step: use StepTx there, or call WithTx after the steps")
 	case a.txForbidden:
 		return nil, errors.New("pgidem: part of the response has been sent, so WithTx could no longer undo it: call WithTx before flushing")
@@ -80,10 +84,18 @@ func (a *Attempt) leaveTx(rolledBack bool) *worktx.Loan {
 	if rolledBack {
 		a.tx = nil
 	}
-	if a.closed && a.txDepth == 0 {
-		return a.tx
+	if a.closed || a.undoing {
+		return a.takeIdleTx()
 	}
 	return nil
+}
+
+// takeIdleTx hands over the transaction, unless a WithTx is using it. The caller holds mu.
+func (a *Attempt) takeIdleTx() (tx *worktx.Loan) {
+	if a.txDepth == 0 {
+		tx, a.tx = a.tx, nil
+	}
+	return tx
 }
 
 // beginTx begins a transaction on the application's pool.

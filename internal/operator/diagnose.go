@@ -33,7 +33,9 @@ type grant struct {
 var grants = []grant{
 	{table: "idem_keys", application: []string{"SELECT", "INSERT", "UPDATE", "DELETE"}, operator: []string{"SELECT", "UPDATE", "DELETE"}},
 	{table: "idem_leases", application: []string{"SELECT", "INSERT", "UPDATE"}, operator: []string{"SELECT", "DELETE"}},
-	{table: "idem_key_states", application: []string{"SELECT"}, operator: []string{"SELECT"}},
+	{table: "idem_steps", application: []string{"SELECT", "INSERT", "UPDATE"}, operator: []string{"SELECT", "INSERT", "UPDATE"}},
+	{table: "idem_operations", application: []string{"SELECT", "INSERT", "UPDATE", "DELETE"}, operator: []string{"SELECT", "UPDATE", "DELETE"}},
+	{table: "idem_states", application: []string{"SELECT"}, operator: []string{"SELECT"}},
 	{table: "idem_audit", operator: []string{"SELECT", "INSERT"}},
 }
 

@@ -55,7 +55,7 @@ func Count(ctx context.Context, e *engine.Engine) (Stats, error) {
 			state := store.State(class.State)
 			stats.Keys[state] += class.Keys
 			stats.Oldest[state] = max(stats.Oldest[state], class.ReadAt.Sub(class.Oldest))
-			if engine.HalfDone(state, class.StepStarted) {
+			if engine.HalfDone(state, class.Resumable) {
 				stats.HalfDone += class.Keys
 			}
 		}
@@ -89,6 +89,12 @@ func (c Change) Apply(ctx context.Context, e *engine.Engine) error {
 	if override.Result, err = c.seal(e, keys[0]); err != nil || c.DryRun {
 		return err
 	}
+	if c.Step != "" {
+		step := keys[0].Step(c.Step).Step
+		step.Revision, step.Pending, step.Result = step.Revision+1, false, override.Result
+		override.Step, override.Result = &step, nil
+	}
+	override.Schedule = &store.Schedule{ExcusedAttempts: keys[0].Attempts} // which changes nothing for a key that is no operation's
 	var made bool
 	err = e.Operate(ctx, func(ctx context.Context, db *store.Store) error {
 		made, err = db.Override(ctx, override)
@@ -110,8 +116,8 @@ func (c Change) seal(e *engine.Engine, key Record) ([]byte, error) {
 		return nil, nil
 	}
 	// With other keys than the application's, the result would be unreadable or unencrypted.
-	for step, finished := range key.StepsFinished {
-		if _, err := e.Open(key.ID, step, finished.Result); err != nil && step != c.Step {
+	for _, step := range key.Steps {
+		if _, err := e.Open(key.ID, step.Name, step.Result); err != nil && step.Result != nil && step.Name != c.Step {
 			return nil, err
 		}
 	}

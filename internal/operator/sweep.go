@@ -51,7 +51,7 @@ func (s Sweep) Run(ctx context.Context, e *engine.Engine) (Tally, error) {
 		}
 		notDue, err := db.Count(ctx, s.Region, s.tally.StartedAt, s.changedAfter)
 		for _, class := range notDue {
-			s.tally.Keys[s.FateOf(store.State(class.State), class.StepStarted, class.Recent, false)] += class.Keys
+			s.tally.Keys[s.FateOf(store.State(class.State), class.Resumable, class.Recent, false)] += class.Keys
 		}
 		return err
 	})
@@ -98,7 +98,7 @@ func (s *Sweep) deleteKeys(ctx context.Context, db *store.Store) (err error) {
 func (s *Sweep) deleteBatch(ctx context.Context, db *store.Store, keys []store.Candidate) (total int64, err error) {
 	byFate := map[engine.Fate][]store.Candidate{}
 	for _, key := range keys {
-		fate := s.FateOf(key.State, key.StepStarted, key.UpdatedAt.After(s.changedAfter), !key.RetryUntil.After(s.tally.StartedAt))
+		fate := s.FateOf(key.State, key.Resumable, key.UpdatedAt.After(s.changedAfter), !key.RetryUntil.After(s.tally.StartedAt))
 		byFate[fate] = append(byFate[fate], key)
 	}
 	ctx, cancel := withGrace(ctx)

@@ -20,7 +20,7 @@ const (
 	kindFinal       = 2
 	kindUnencodable = 3
 
-	// maxBytes is far above real use, and well under what a jsonb column of steps can hold.
+	// maxBytes is far above real use.
 	maxBytes = 64 << 20
 )
 
@@ -35,6 +35,13 @@ func (e *FinalError) Error() string {
 		return e.Code + e.Message
 	}
 	return e.Code + ": " + e.Message
+}
+
+// Is has errors.Is compare by Code, since a replayed error is a new value. Errors without one are
+// compared by Message.
+func (e *FinalError) Is(target error) bool {
+	other, ok := target.(*FinalError)
+	return ok && e != nil && other != nil && e.Code == other.Code && (e.Code != "" || e.Message == other.Message)
 }
 
 // Encode returns the stored form of a value.

@@ -83,6 +83,13 @@ func (r Keyring) Open(at Place, stored []byte) ([]byte, error) {
 	}
 }
 
+// CanOpen reports whether a stored result that starts so is in a known format, under a known key.
+func (r Keyring) CanOpen(start []byte) bool {
+	return bytes.HasPrefix(start, []byte{formatPlain}) || slices.ContainsFunc(r.keys, func(k key) bool {
+		return bytes.HasPrefix(start, append([]byte{formatAESGCM}, k.id...))
+	})
+}
+
 func (r Keyring) decrypt(at Place, id, sealed []byte) ([]byte, error) {
 	i := slices.IndexFunc(r.keys, func(k key) bool { return bytes.Equal(k.id, id) })
 	if i < 0 {

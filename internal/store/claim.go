@@ -17,6 +17,10 @@ type Claim struct {
 	AtMostOnce  bool
 	Retention   time.Duration
 
+	OperationNamed bool   // by the caller
+	Recoverable    bool   // it is a registered operation's
+	Input          []byte // to store with a new key, if Recoverable
+
 	// SentAt is when the statement that won first left. The lease began no earlier.
 	SentAt time.Time
 
@@ -31,7 +35,10 @@ func (c *Claim) MayHold() bool { return c.insert != nil || c.resumed != nil }
 // Claim inserts the key if it is new, and returns its row as it then stands. The claim has won if
 // that row has its token.
 func (s *Store) Claim(ctx context.Context, c *Claim) (Row, error) {
-	j := &job{claim: c}
+	j := &job{id: c.ID, claim: c, bytes: len(c.Labels) + len(c.Input)}
+	if c.Recoverable {
+		j.statements, j.counts = []statement{s.claimKey(c), insertOperation(c), readKey(c.ID, &j.row)}, &Batch{Claims: 1}
+	}
 	c.insert = j
 	err := s.submit(ctx, s.writes, j)
 	if errors.Is(err, errOverloaded) {
@@ -64,13 +71,15 @@ func (s *Store) Claim(ctx context.Context, c *Claim) (Row, error) {
 }
 
 func (s *Store) claimKey(c *Claim) statement {
-	return func(ctx context.Context, conn db.DBTX) error {
-		return db.New(conn).ClaimKey(ctx, db.ClaimKeyParams{
-			Token: c.Token, Key: c.Key, Scope: c.Scope, Fingerprint: c.Fingerprint, Operation: c.Operation,
-			Labels: c.Labels, AtMostOnce: c.AtMostOnce, RetentionMs: milliseconds(c.Retention),
-			Owner: s.cfg.Owner, LeaseMs: milliseconds(s.cfg.Lease),
-		})
+	params := db.ClaimKeyParams{
+		Token: c.Token, Key: c.Key, Scope: c.Scope, Fingerprint: c.Fingerprint, Operation: c.Operation, OperationNamed: c.OperationNamed,
+		Labels: c.Labels, AtMostOnce: c.AtMostOnce, RetentionMs: milliseconds(c.Retention),
+		Owner: s.cfg.Owner, LeaseMs: milliseconds(s.cfg.Lease), Format: 1,
 	}
+	if c.Recoverable {
+		params.Format = 2
+	}
+	return exec((*db.Queries).ClaimKey, params)
 }
 
 func (s *Store) claimKeys(jobs []*job) statement {
@@ -84,6 +93,7 @@ func (s *Store) claimKeys(jobs []*job) statement {
 		params.Scopes = append(params.Scopes, c.Scope)
 		params.Fingerprints = append(params.Fingerprints, c.Fingerprint)
 		params.Operations = append(params.Operations, c.Operation)
+		params.OperationNamed = append(params.OperationNamed, c.OperationNamed)
 		params.Labels = append(params.Labels, c.Labels)
 		params.AtMostOnce = append(params.AtMostOnce, c.AtMostOnce)
 		params.RetentionMs = append(params.RetentionMs, milliseconds(c.Retention))
@@ -97,49 +107,18 @@ func (s *Store) claimKeys(jobs []*job) statement {
 			byToken[found.ClaimToken].row = Row{
 				Token: found.Token, State: State(found.State), Status: Status(found.Status), Attempts: int(found.Attempts),
 				AtMostOnce: found.AtMostOnce, Fingerprint: found.Fingerprint, Result: found.Result,
+				UpdatedAt: found.UpdatedAt, Resumable: found.Resumable, NamedOperation: found.NamedOperation,
 			}
 		}
 		return err
 	}
 }
 
-// Resume takes over the open or stuck row that was seen. It returns ErrBusy if that has changed.
-func (s *Store) Resume(ctx context.Context, c *Claim, seen Row) (Progress, error) {
-	c.resumed, c.SentAt = &seen, time.Now()
-	var found db.ResumeKeyRow
-	if err := s.commitUnbatched(ctx, s.resumeKey(c, seen, &found)); err != nil {
-		return Progress{}, err
-	}
-	progress, err := parseProgress(found)
-	if errors.Is(err, ErrBusy) {
-		c.resumed = nil
-	}
-	return progress, err
-}
-
-func (s *Store) resumeKey(c *Claim, seen Row, found *db.ResumeKeyRow) statement {
-	params := db.ResumeKeyParams{
-		Token: c.Token, Key: c.Key, Scope: c.Scope, SeenToken: seen.Token, SeenStatus: string(seen.Status),
-		Attempts: int32(seen.Attempts + 1), AtMostOnce: c.AtMostOnce, Owner: s.cfg.Owner, LeaseMs: milliseconds(s.cfg.Lease),
-	}
-	if seen.Attempts == 0 {
-		params.RetryMs = milliseconds(c.Retention) // a reservation's first attempt starts the clock
-	}
-	return func(ctx context.Context, conn db.DBTX) (err error) {
-		*found, err = db.New(conn).ResumeKey(ctx, params)
-		return optional(err)
-	}
-}
-
-// Undo leaves the key as if the claim had never been made.
+// Undo leaves the key as if the claim had never been made. Only a new operation stays, open: a
+// rival may have told its caller that it is stored.
 func (s *Store) Undo(ctx context.Context, c *Claim) error {
-	if seen := c.resumed; seen != nil {
-		return s.commitUnbatched(ctx, func(ctx context.Context, conn db.DBTX) error {
-			return db.New(conn).UndoResumeKey(ctx, db.UndoResumeKeyParams{
-				Key: c.Key, Scope: c.Scope, Token: c.Token, SeenToken: seen.Token, SeenStatus: string(seen.Status),
-				SeenAttempts: int32(seen.Attempts), SeenAtMostOnce: seen.AtMostOnce,
-			})
-		})
+	if c.resumed != nil {
+		return s.commitUnbatched(ctx, undoResume(c))
 	}
 	select {
 	case <-c.insert.done:
@@ -149,8 +128,12 @@ func (s *Store) Undo(ctx context.Context, c *Claim) error {
 	if j := c.insert; j.sentAt.IsZero() || (j.err == nil && j.row.Token != c.Token) || neverConnected(j.err) {
 		return nil
 	}
+	undo := []statement{forgetKey(c.Hold)}
+	if c.Recoverable {
+		undo = saveKey(&Save{Hold: c.Hold, Status: StatusOpen, Retention: c.Retention, Schedule: &Schedule{ExcusedAttempts: 1}}, new(bool))
+	}
 	// The lock waits out an insert that the server is still committing.
-	return s.commitUnbatched(ctx, lockKey(c.ID), forgetKey(c.Hold))
+	return s.commitUnbatched(ctx, append([]statement{lockKey(c.ID)}, undo...)...)
 }
 
 // Reset makes an undone claim a new one.

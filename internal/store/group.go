@@ -11,34 +11,29 @@ import (
 	"github.com/pgidem/pgidem/internal/conns"
 )
 
-// A job is one caller's share of a batch: a claim, a save or a step.
+// A job is one caller's share of a batch: such as a claim, a save or a step.
 // The batch owns it until done is closed.
 type job struct {
 	ctx context.Context // if it ends while the job is queued, the job is never sent
 
-	claim *Claim
-	save  *Save
-	step  *Step
+	id    ID
+	bytes int
+
+	// A job with statements sends those, and says what a Batch should count it as. Any other is
+	// sent with its like in one statement.
+	statements []statement
+	counts     *Batch
+	claim      *Claim
+	save       *Save
 
 	done    chan struct{}
 	sentAt  time.Time
 	row     Row  // what a claim found
-	written bool // whether a save or a step found its token
+	written bool // whether a save found its token
 	err     error
 }
 
-func (j *job) size() int {
-	switch {
-	case j.claim != nil:
-		return len(j.claim.Labels)
-	case j.save != nil:
-		return len(j.save.Result)
-	case j.step != nil:
-		return len(j.step.Result)
-	default:
-		return 0
-	}
-}
+func (j *job) size() int { return j.bytes }
 
 // errResendAlone tells a job that its batch was refused, perhaps because of a neighbour.
 var errResendAlone = errors.New("the batch failed")
@@ -93,10 +88,13 @@ func (s *Store) flush(jobs []*job) {
 	defer cancel()
 	err := s.commitGroup(ctx, &g)
 	if s.cfg.OnBatch != nil {
-		s.cfg.OnBatch(Batch{
-			Claims: len(g.claims), Saves: len(g.saves), Steps: len(g.steps),
-			Duration: time.Since(start), Err: err,
-		})
+		batch := Batch{Claims: len(g.claims), Saves: len(g.saves), Duration: time.Since(start), Err: err}
+		for _, j := range g.others {
+			batch.Claims += j.counts.Claims
+			batch.Saves += j.counts.Saves
+			batch.Steps += j.counts.Steps
+		}
+		s.cfg.OnBatch(batch)
 	}
 	if len(g.all) > 1 && isRefusal(err) {
 		err = errResendAlone
@@ -109,26 +107,26 @@ func (s *Store) flush(jobs []*job) {
 
 // A group is a batch's jobs by kind.
 type group struct {
-	all, claims, saves, steps []*job
-	bytes                     int
+	all, claims, saves, others []*job
+	bytes                      int
 }
 
 func (g *group) add(j *job) {
 	g.all = append(g.all, j)
 	g.bytes += j.size()
 	switch {
+	case j.statements != nil:
+		g.others = append(g.others, j)
 	case j.claim != nil:
 		g.claims = append(g.claims, j)
-	case j.save != nil:
-		g.saves = append(g.saves, j)
 	default:
-		g.steps = append(g.steps, j)
+		g.saves = append(g.saves, j)
 	}
 }
 
 func (s *Store) commitGroup(ctx context.Context, g *group) error {
 	return s.commit(ctx, conns.Grouped, briefWait, slices.Concat(
-		s.statements(g.steps, nil),
+		s.statements(g.others, nil),
 		s.statements(g.saves, saveKeys),
 		s.statements(g.claims, s.claimKeys),
 	)...)
@@ -148,11 +146,11 @@ func (s *Store) statements(jobs []*job, manyKeys func([]*job) statement) []state
 
 func (s *Store) singleKeyStatements(j *job) []statement {
 	switch {
+	case j.statements != nil:
+		return j.statements
 	case j.claim != nil:
 		return []statement{s.claimKey(j.claim), readKey(j.claim.ID, &j.row)}
-	case j.save != nil:
-		return []statement{saveKey(j.save, &j.written)}
 	default:
-		return []statement{recordStep(j.step, &j.written)}
+		return saveKey(j.save, &j.written)
 	}
 }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"time"
 
 	"github.com/pgidem/pgidem/db"
 	"github.com/pgidem/pgidem/internal/conns"
@@ -18,7 +19,7 @@ type Hold struct {
 	Token int64
 }
 
-// State is what the view idem_key_states derives.
+// State is what the view idem_states derives.
 type State string
 
 // Status is what a writer stores.
@@ -44,6 +45,15 @@ const (
 	StatusInDoubt Status = "in_doubt"
 )
 
+// The statuses of an attempt that has not ended: before its first step, and from then on.
+const (
+	statusRunning  Status = "running"
+	statusStepping Status = "stepping"
+)
+
+// Held reports the status of an attempt that has not ended, whether or not its lease has.
+func (s Status) Held() bool { return s == statusRunning || s == statusStepping }
+
 // A Row is what a claim needs to know of a key.
 type Row struct {
 	Token       int64
@@ -53,6 +63,10 @@ type Row struct {
 	AtMostOnce  bool
 	Fingerprint []byte
 	Result      []byte
+	UpdatedAt   time.Time
+	Resumable   bool // it has a step, or an operation's input
+	// NamedOperation is the first caller's name for the work, if it chose one.
+	NamedOperation string
 }
 
 // Read returns a key's row, or the zero Row.
@@ -68,6 +82,7 @@ func readKey(id ID, row *Row) statement {
 		*row = Row{
 			Token: found.Token, State: State(found.State), Status: Status(found.Status), Attempts: int(found.Attempts),
 			AtMostOnce: found.AtMostOnce, Fingerprint: found.Fingerprint, Result: found.Result,
+			UpdatedAt: found.UpdatedAt, Resumable: found.Resumable, NamedOperation: found.NamedOperation,
 		}
 		return optional(err)
 	}

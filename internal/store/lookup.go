@@ -34,7 +34,7 @@ type Search struct {
 	After                Cursor // by CreatedAt
 	Limit                int
 
-	WithFinishedSteps, WithResult bool
+	WithSteps, WithResult bool
 }
 
 // A Record is all that is stored of a key, but its fingerprint.
@@ -45,8 +45,8 @@ type Record struct {
 	AtMostOnce                  bool
 	Retention                   time.Duration
 	Labels                      map[string]string
-	StepsStarted                map[string]time.Time
-	StepsFinished               map[string]FinishedStep
+	Resumable                   bool         // as in Row
+	Steps                       []StoredStep // in order, if the search asked for them
 	Result                      []byte
 
 	CreatedAt, ClaimedAt, LeaseUntil, RetryUntil, ExpiresAt time.Time
@@ -59,7 +59,7 @@ func (s *Store) Find(ctx context.Context, search Search) ([]Record, error) {
 		Key: search.Key, ScopePrefix: search.Prefix, Scopes: search.Scopes, Operation: search.Operation, Labels: "{}",
 		WithDone: true, OlderThanMs: milliseconds(search.OlderThan), NewerThanMs: milliseconds(search.NewerThan),
 		AfterTime: search.After.Time, AfterKey: search.After.Key, AfterScope: search.After.Scope,
-		MaxKeys: int64(search.Limit), WithSteps: search.WithFinishedSteps, WithResult: search.WithResult,
+		MaxKeys: int64(search.Limit), WithSteps: search.WithSteps, WithResult: search.WithResult,
 	}
 	if states := search.States; len(states) > 0 {
 		params.States = states
@@ -75,14 +75,20 @@ func (s *Store) Find(ctx context.Context, search Search) ([]Record, error) {
 	}
 	records := make([]Record, len(rows))
 	for i, row := range rows {
-		if records[i], err = parseRecord(row); err != nil {
+		var steps []db.ReadStepsRow
+		if search.WithSteps && row.Resumable {
+			if err := s.operate(ctx, readAllSteps(ID{Key: row.Key, Scope: row.Scope}, &steps)); err != nil {
+				return nil, err
+			}
+		}
+		if records[i], err = parseRecord(row, steps); err != nil {
 			return nil, fmt.Errorf("key %q is in a format that this version does not know: %w", row.Key, err)
 		}
 	}
 	return records, nil
 }
 
-func parseRecord(row db.ListKeysRow) (Record, error) {
+func parseRecord(row db.ListKeysRow, steps []db.ReadStepsRow) (_ Record, err error) {
 	r := Record{
 		Version: Version{
 			Hold:  Hold{ID: ID{Key: row.Key, Scope: row.Scope}, Token: row.Token},
@@ -91,14 +97,22 @@ func parseRecord(row db.ListKeysRow) (Record, error) {
 		Operation: row.Operation, Owner: row.Owner, LastError: row.LastError, Attempts: int(row.Attempts),
 		AtMostOnce: row.AtMostOnce, Retention: time.Duration(row.RetentionMs) * time.Millisecond, Result: row.Result,
 		CreatedAt: row.CreatedAt, ClaimedAt: row.ClaimedAt, LeaseUntil: row.LeaseUntil, RetryUntil: row.RetryUntil,
-		ExpiresAt: row.ExpiresAt, ReadAt: row.ReadAt,
+		ExpiresAt: row.ExpiresAt, ReadAt: row.ReadAt, Resumable: row.Resumable,
 	}
-	err := errors.Join(
-		json.Unmarshal([]byte(row.Labels), &r.Labels),
-		json.Unmarshal([]byte(row.StepsStarted), &r.StepsStarted),
-		json.Unmarshal([]byte(row.StepsFinished), &r.StepsFinished),
-	)
-	return r, err
+	r.Steps, err = mergeSteps(row.StepsStarted, row.StepsFinished, steps)
+	return r, errors.Join(err, json.Unmarshal([]byte(row.Labels), &r.Labels))
+}
+
+// Step returns the named step, or else the record that would start it as the key's last.
+func (r Record) Step(name string) StoredStep {
+	next := Step{Name: name, Kind: KindStep, Position: 1}
+	for _, step := range r.Steps {
+		if step.Name == name {
+			return step
+		}
+		next.Position = step.Position + 1
+	}
+	return StoredStep{Step: next}
 }
 
 // An AuditRow is a stored Audit.

@@ -25,14 +25,6 @@ func (s *Store) operate(ctx context.Context, statements ...statement) error {
 	return describe(err)
 }
 
-// into is the statement that runs one of sqlc's queries, and keeps its answer.
-func into[P, T any](answer *T, query func(*db.Queries, context.Context, P) (T, error), params P) statement {
-	return func(ctx context.Context, conn db.DBTX) (err error) {
-		*answer, err = query(db.New(conn), ctx, params)
-		return err
-	}
-}
-
 // inspect runs one query that is free to scan.
 func inspect[P, T any](ctx context.Context, s *Store, query func(*db.Queries, context.Context, P) (T, error), params P) (answer T, err error) {
 	err = s.operate(ctx, planAfresh(Timeout), into(&answer, query, params))
@@ -80,8 +72,9 @@ type Override struct {
 	// Status is what the key is left as. With none it is deleted.
 	Status    Status
 	Retention time.Duration
-	// Result is that of Audit.Step if there is one, and otherwise the key's.
-	Result []byte
+	Result    []byte    // the key's
+	Step      *Step     // to write, or nil
+	Schedule  *Schedule // if the key is a registered operation's
 }
 
 // Override makes the change and records it. It returns false if the key is no longer as it was
@@ -104,16 +97,13 @@ func override(o Override, seized *int64) []statement {
 			Action: o.Audit.Action, Step: o.Audit.Step, Actor: o.Audit.Actor, Reason: o.Audit.Reason,
 		})
 	}
-	save := &Save{Hold: hold, Status: o.Status, Retention: o.Retention}
-	var written bool // whenever seized is
-	switch {
-	case o.Status == "":
-		return []statement{seize, record, forgetKey(hold)}
-	case o.Audit.Step != "":
-		step := &Step{Hold: hold, Name: o.Audit.Step, Result: o.Result}
-		return []statement{seize, record, recordStep(step, &written), saveKey(save, &written)}
-	default:
-		save.Result = o.Result
-		return []statement{seize, record, saveKey(save, &written)}
+	statements := []statement{exec((*db.Queries).AwaitSteps, db.AwaitStepsParams(hold.ID)), seize, record}
+	if o.Status == "" {
+		return append(statements, forgetKey(hold))
 	}
+	if o.Step != nil {
+		statements = append(statements, writeStep(&StepWrite{Hold: hold, Step: *o.Step, First: true}, new(int64))...)
+	}
+	save := &Save{Hold: hold, Status: o.Status, Result: o.Result, Retention: o.Retention, Schedule: o.Schedule}
+	return append(statements, saveKey(save, new(bool))...) // which finds its token whenever seize has set it
 }

@@ -23,6 +23,25 @@ func control(command string) statement {
 	}
 }
 
+// exec is the statement that runs one of sqlc's queries which has no answer.
+func exec[P any](query func(*db.Queries, context.Context, P) error, params P) statement {
+	return func(ctx context.Context, conn db.DBTX) error { return query(db.New(conn), ctx, params) }
+}
+
+// into is the statement that runs one of sqlc's queries, and keeps its answer.
+func into[P, T any](answer *T, query func(*db.Queries, context.Context, P) (T, error), params P) statement {
+	return func(ctx context.Context, conn db.DBTX) (err error) {
+		*answer, err = query(db.New(conn), ctx, params)
+		return err
+	}
+}
+
+// intoOptional is into for a query that may find no row, which leaves the answer zero.
+func intoOptional[P, T any](answer *T, query func(*db.Queries, context.Context, P) (T, error), params P) statement {
+	run := into(answer, query, params)
+	return func(ctx context.Context, conn db.DBTX) error { return optional(run(ctx, conn)) }
+}
+
 // optional is the error of a query for which no row is an answer.
 func optional(err error) error {
 	if errors.Is(err, sql.ErrNoRows) { // pgx.ErrNoRows is one too

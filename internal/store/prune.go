@@ -12,8 +12,8 @@ import (
 // A Candidate is a key that a Walk has reached.
 type Candidate struct {
 	Version
-	RetryUntil  time.Time
-	StepStarted bool
+	RetryUntil time.Time
+	Resumable  bool
 }
 
 func pinWalk(ctx context.Context, conn db.DBTX) error { return db.New(conn).PinWalk(ctx) }
@@ -44,7 +44,7 @@ func (s *Store) Walk(ctx context.Context, in Region, until time.Time, size int, 
 		keys := make([]Candidate, len(rows))
 		for i, row := range rows {
 			hold := Hold{ID: ID{Key: row.Key, Scope: row.Scope}, Token: row.Token}
-			keys[i] = Candidate{Version{hold, State(row.State), Status(row.Status), row.UpdatedAt}, row.RetryUntil, row.StepStarted}
+			keys[i] = Candidate{Version{hold, State(row.State), Status(row.Status), row.UpdatedAt}, row.RetryUntil, row.Resumable}
 			params.AfterTime, params.AfterKey, params.AfterScope = row.RetryUntil, row.Key, row.Scope
 		}
 		if err := visit(keys); err != nil || len(keys) < size {

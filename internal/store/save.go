@@ -14,11 +14,15 @@ type Save struct {
 	Result    []byte
 	Error     string
 	Retention time.Duration
+	Schedule  *Schedule // if the key is a registered operation's
 }
 
 // Save writes the end of an attempt. It returns ErrNotHeld if the holder was replaced.
 func (s *Store) Save(ctx context.Context, save *Save) error {
-	j := &job{save: save}
+	j := &job{id: save.ID, save: save, bytes: len(save.Result)}
+	if save.Schedule != nil {
+		j.statements, j.counts = saveKey(save, &j.written), &Batch{Saves: 1}
+	}
 	if err := s.submit(ctx, s.writes, j); err != nil || j.written {
 		return err
 	}
@@ -30,15 +34,15 @@ func (s *Store) Save(ctx context.Context, save *Save) error {
 		return err
 	case Status(found.Status) == save.Status:
 		return nil
-	case State(found.Status) == StateRunning:
+	case Status(found.Status).Held():
 		return ErrBusy // the row moved while the statement ran
 	default:
 		return ErrNotHeld
 	}
 }
 
-func saveKey(save *Save, written *bool) statement {
-	return func(ctx context.Context, conn db.DBTX) error {
+func saveKey(save *Save, written *bool) []statement {
+	write := func(ctx context.Context, conn db.DBTX) error {
 		rows, err := db.New(conn).SaveKey(ctx, db.SaveKeyParams{
 			Token: save.Token, Key: save.Key, Scope: save.Scope, Status: string(save.Status),
 			Result: save.Result, Error: save.Error, RetentionMs: milliseconds(save.Retention),
@@ -46,6 +50,10 @@ func saveKey(save *Save, written *bool) statement {
 		*written = rows == 1
 		return err
 	}
+	if save.Schedule == nil {
+		return []statement{write}
+	}
+	return []statement{write, scheduleOperation(save)}
 }
 
 func saveKeys(jobs []*job) statement {

@@ -129,23 +129,34 @@ func pinned(lockTimeout time.Duration, statements ...statement) []statement {
 // Save writes the result of a leased attempt. It returns ErrNotHeld if the holder was replaced.
 func (t *Tx) Save(ctx context.Context, save *Save) error {
 	var written bool
-	return t.fenced(ctx, save.ID, saveKey(save, &written), &written)
-}
-
-// RecordStep writes a step's record. It returns ErrNotHeld if the holder was replaced.
-func (t *Tx) RecordStep(ctx context.Context, step *Step) error {
-	var written bool
-	return t.fenced(ctx, step.ID, recordStep(step, &written), &written)
-}
-
-// fenced sends a holder's write. The commit never travels with it, since it would go through
-// even if the write found no row.
-func (t *Tx) fenced(ctx context.Context, id ID, write statement, written *bool) error {
-	if t.Pgx.Conn().PgConn().TxStatus() == 'I' { // the work ended it, and the write would commit alone
-		return pgx.ErrTxClosed
-	}
-	if err := t.send(ctx, pinned(Timeout, lockKey(id), write)...); err != nil || *written {
+	if err := t.fenced(ctx, save.ID, saveKey(save, &written)); err != nil || written {
 		return err
 	}
 	return t.whyNotHeld(ctx)
 }
+
+// WriteStep finishes a step that has started. It returns ErrNotHeld if the holder was replaced.
+func (t *Tx) WriteStep(ctx context.Context, w *StepWrite) error {
+	var written int64
+	if err := t.fenced(ctx, w.ID, writeStep(w, &written)); err != nil || written == 1 {
+		return err
+	}
+	return t.whyNotHeld(ctx)
+}
+
+// fenced sends a holder's write. The commit never travels with it, since it would go through
+// even if the write found no row.
+func (t *Tx) fenced(ctx context.Context, id ID, write []statement) error {
+	if t.Pgx.Conn().PgConn().TxStatus() == 'I' { // the work ended it, and the write would commit alone
+		return pgx.ErrTxClosed
+	}
+	return t.send(ctx, pinned(Timeout, append([]statement{lockKey(id)}, write...)...)...)
+}
+
+// LimitLockWaits makes each later statement of the transaction wait at most so long for a lock.
+func (t *Tx) LimitLockWaits(ctx context.Context, limit time.Duration) error {
+	return t.exec(ctx, "SET LOCAL lock_timeout = "+setting(limit))
+}
+
+// IsLockTimeout reports the error of a statement that gave up waiting for a lock.
+func IsLockTimeout(err error) bool { return conns.SQLState(err) == pgerrcode.LockNotAvailable }

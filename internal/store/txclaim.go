@@ -18,7 +18,7 @@ func (t *Tx) Claim(ctx context.Context, c *Claim) (Row, error) {
 	var inserted int64
 	claim := func(ctx context.Context, conn db.DBTX) (err error) {
 		inserted, err = db.New(conn).ClaimKeyInTx(ctx, db.ClaimKeyInTxParams{
-			Token: c.Token, Key: c.Key, Scope: c.Scope, Fingerprint: c.Fingerprint, Operation: c.Operation,
+			Token: c.Token, Key: c.Key, Scope: c.Scope, Fingerprint: c.Fingerprint, Operation: c.Operation, OperationNamed: c.OperationNamed,
 			Labels: c.Labels, AtMostOnce: c.AtMostOnce, RetentionMs: milliseconds(c.Retention),
 			Owner: t.store.cfg.Owner, LeaseMs: milliseconds(t.store.cfg.Lease), LockTimeoutMs: setting(briefWait),
 		})
@@ -41,14 +41,14 @@ func (t *Tx) Claim(ctx context.Context, c *Claim) (Row, error) {
 	return row, nil
 }
 
-// Resume is Store.Resume inside the transaction.
+// Resume is Store.Resume inside the transaction, for a key that has no steps.
 func (t *Tx) Resume(ctx context.Context, c *Claim, seen Row) (Progress, error) {
 	var found db.ResumeKeyRow
 	err := t.send(ctx, append(pinned(briefWait, lockKeyForClaim(c.ID), t.store.resumeKey(c, seen, &found)), startWork)...)
-	if err != nil {
-		return Progress{}, err
+	if err == nil && found.StepsStarted == "" {
+		err = ErrBusy
 	}
-	return parseProgress(found)
+	return Progress{}, err
 }
 
 // Forget is Store.Forget inside the transaction.

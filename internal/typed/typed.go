@@ -3,6 +3,7 @@
 package typed
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -63,7 +64,8 @@ func (r Request) forEngine(namespace engine.Namespace, defaultOperation string) 
 		err = fmt.Errorf("pgidem: the input cannot be fingerprinted: %w", err)
 	}
 	return engine.Request{
-		Namespace: namespace, Scope: r.Scope, Key: r.Key, Operation: cmp.Or(r.Operation, defaultOperation), Fingerprint: sum,
+		Namespace: namespace, Scope: r.Scope, Key: r.Key, Fingerprint: sum,
+		Operation: cmp.Or(r.Operation, defaultOperation), OperationNamed: r.Operation != "",
 		Wait: r.Wait, Retention: r.Retention, AtMostOnce: r.AtMostOnce, Labels: r.Labels,
 	}, err
 }
@@ -80,7 +82,7 @@ func CheckResult[T any]() error {
 // returned, and Finish what the engine did.
 type Call[T any] struct {
 	value   T
-	encoded bool // value is what the engine was given
+	encoded []byte // what the engine was given for value
 }
 
 // Encode says how the function ended.
@@ -92,8 +94,29 @@ func (c *Call[T]) Encode(value T, err error) engine.Ending {
 	if err != nil {
 		return engine.Ending{How: engine.Unencodable, Result: result.EncodeFailure(err), Err: err}
 	}
-	c.value, c.encoded = value, true
+	c.value, c.encoded = value, stored
 	return engine.Success(stored)
+}
+
+// isOwn reports whether the engine answered with the function's value, and not with a recorded one.
+func (c *Call[T]) isOwn(stored []byte) bool {
+	return c.encoded != nil && bytes.Equal(c.encoded, stored)
+}
+
+// Loss names what a replay would lose of the function's value, or returns "".
+func (c *Call[T]) Loss() string {
+	if c.encoded == nil {
+		return ""
+	}
+	return jsonvalue.Loss(&c.value)
+}
+
+// WithoutValue is the ending of a function that returns only an error.
+func WithoutValue(err error) engine.Ending {
+	if err != nil {
+		return Failure(err)
+	}
+	return engine.Success(result.EncodeJSON([]byte("null")))
 }
 
 // Failure is the ending of a function that returned err. A FinalError is its result.
@@ -110,7 +133,7 @@ func (c *Call[T]) Finish(ran engine.Result, err error) (Result[T], error) {
 	if err != nil {
 		return out, err
 	}
-	if c.encoded {
+	if c.isOwn(ran.Value) {
 		out.Value = c.value
 		return out, nil
 	}
@@ -120,7 +143,7 @@ func (c *Call[T]) Finish(ran engine.Result, err error) (Result[T], error) {
 	}
 	var value T
 	if err == nil {
-		err = jsonvalue.Unmarshal(encoded, &value)
+		err = jsonvalue.Decode(encoded, &value)
 	}
 	if err != nil {
 		return out, fmt.Errorf("%w: %w", engine.ErrUnreadable, err)

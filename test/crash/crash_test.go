@@ -91,7 +91,7 @@ func TestKilledUnderAtMostOnceIsNotRunAgain(t *testing.T) {
 
 			w.wantStatus(w.survivor(), 20_00, http.StatusConflict)
 			w.wantBooks(charges, "")
-			if state := testdb.Value[string](t, w.pool, "SELECT state FROM idem_key_states"); state != "in_doubt" {
+			if state := testdb.Value[string](t, w.pool, "SELECT state FROM idem_states"); state != "in_doubt" {
 				t.Errorf("the key is %s, want in_doubt", state)
 			}
 		})

@@ -184,7 +184,7 @@ func (r *rig) hold(key string) (finish func() error) {
 func (r *rig) wantLeaseKept(key string, duration time.Duration) {
 	r.Helper()
 	for start := time.Now(); time.Since(start) < duration; time.Sleep(100 * time.Millisecond) {
-		if state := testdb.Value[string](r, r.direct, "SELECT state FROM idem_key_states WHERE key = $1", key); state != "running" {
+		if state := testdb.Value[string](r, r.direct, "SELECT state FROM idem_states WHERE key = $1", key); state != "running" {
 			r.Fatalf("the key is %s after %v", state, time.Since(start))
 		}
 	}

@@ -1,0 +1,58 @@
+package idem
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/pgidem/pgidem/internal/engine"
+	"github.com/pgidem/pgidem/internal/typed"
+)
+
+// Once describes a call to a provider that takes no idempotency key, for [StepOnce].
+type Once[T any] struct {
+	// Call makes the call. Give the provider a [DownstreamKey] as your reference, for Find to search by.
+	Call func(context.Context) (T, error)
+
+	// Find asks the provider whether an earlier Call took effect, and returns what that would have
+	// returned. Without it, a Call whose outcome is unknown leaves the key in doubt.
+	Find func(context.Context) (value T, found bool, err error)
+
+	// Settle is how long after a Call was last alive the provider may take to show it. Only then is
+	// "not found" believed. Default: it is never believed.
+	Settle time.Duration
+}
+
+// StepOnce is a [Step] whose call is never repeated blindly. After a crash, or an error that is
+// neither a [FinalError] nor marked by [NotRun], the next attempt runs Find in place of Call:
+//
+//   - If that finds the call, its value is the step's result.
+//   - If it does not, and Settle has passed, Call runs again.
+//   - Otherwise the attempt fails, whatever the work returns, and can be retried.
+//
+// With no answer within the retention the key is in doubt. Once the step has finished, later
+// failures leave no doubt.
+func StepOnce[T any](ctx context.Context, name string, once Once[T]) (T, error) {
+	return step(ctx, name, func(call *typed.Call[T]) ([]byte, error) {
+		if once.Call == nil {
+			return nil, fmt.Errorf("pgidem: step %q has no Once.Call", name)
+		}
+		if err := checkDuration("Once.Settle", once.Settle, time.Millisecond); err != nil {
+			return nil, err
+		}
+		untyped := engine.Once{
+			Call:   func(ctx context.Context) engine.Ending { return call.Encode(once.Call(ctx)) },
+			Settle: once.Settle,
+		}
+		if once.Find != nil {
+			untyped.Find = func(ctx context.Context) (engine.Ending, bool) {
+				value, found, err := once.Find(ctx)
+				if !found && err == nil {
+					return engine.Success(nil), false
+				}
+				return call.Encode(value, err), found
+			}
+		}
+		return engine.StepOnce(ctx, name, untyped)
+	})
+}

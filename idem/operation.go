@@ -1,0 +1,174 @@
+package idem
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"time"
+
+	"github.com/pgidem/pgidem/internal/engine"
+	"github.com/pgidem/pgidem/internal/fingerprint"
+	"github.com/pgidem/pgidem/internal/jsonvalue"
+	"github.com/pgidem/pgidem/internal/typed"
+)
+
+const (
+	defaultMaxAttempts = 25
+	defaultRetryDelay  = 5 * time.Second
+)
+
+// A Definition describes an [Operation]. Name and Run are required.
+type Definition[In, Out any] struct {
+	// Name is how any instance, of any build, knows which function goes with a stored key. It is
+	// part of the key and of its downstream keys, so keep it across deploys. It follows the rules
+	// for [Request.Key], and has no colon.
+	Name string
+
+	// Run is the work, as for [Do]. It always gets the input as decoded from JSON. When it is
+	// recovered its context has no request's values, so put who is acting in the input, and look
+	// credentials up.
+	Run func(context.Context, In) (Out, error)
+
+	// Labels gives a key's [Request.Labels]. Default: none.
+	Labels func(In) map[string]string
+
+	// MaxAttempts is how many attempts may end without a result. Then the key is parked: it is in
+	// doubt, and only an operator goes on. Default: 25, which take about three hours.
+	MaxAttempts int
+
+	// RetryDelay is the wait after the first failed attempt. It doubles after each, up to ten
+	// minutes, and up to a quarter is added at random. Default: 5 seconds.
+	RetryDelay time.Duration
+}
+
+// An Operation is work that is finished although nobody retries it. Its input is stored with its
+// key, and any instance that has registered its name takes over after a crash or an error. It is
+// safe for concurrent use.
+type Operation[In, Out any] struct {
+	engine     *engine.Engine
+	registered *engine.Operation
+	definition Definition[In, Out]
+}
+
+// A Ref names one run of an [Operation]. Its fields are as in [Request]. Each operation has keys
+// of its own, apart from those of other operations and of [Do].
+type Ref struct{ Scope, Key string }
+
+// Status is how far one run of an [Operation] has come.
+type Status[T any] struct {
+	// State is [StateDone], [StateRunning], [StateOpen] or [StateStuck] between attempts, or
+	// [StateInDoubt] while it is parked.
+	State State
+	// Value is the result, if it is done and Final is nil.
+	Value T
+	// Final is the error that it ended with, after any undos.
+	Final *FinalError
+	// Attempt is the number of the last attempt.
+	Attempt int
+}
+
+// Register makes an operation known to c, which from then on finishes its abandoned keys in the
+// background: see [Config.RecoverEvery]. Call it once for each name, at start-up.
+func Register[In, Out any](c *Client, d Definition[In, Out]) (*Operation[In, Out], error) {
+	if c == nil {
+		return nil, errNoClient
+	}
+	if err := d.check(); err != nil {
+		return nil, err
+	}
+	o := &Operation[In, Out]{engine: engine.Of(c), definition: d}
+	o.registered = &engine.Operation{
+		Name: d.Name, MaxAttempts: cmp.Or(d.MaxAttempts, defaultMaxAttempts), RetryDelay: cmp.Or(d.RetryDelay, defaultRetryDelay),
+		Run: func(ctx context.Context, input []byte) engine.Ending { return o.run(ctx, input, new(typed.Call[Out])) },
+	}
+	if err := o.engine.Register(o.registered); err != nil {
+		return nil, err
+	}
+	return o, nil
+}
+
+func (d Definition[In, Out]) check() error {
+	switch {
+	case d.Run == nil:
+		return errors.New("pgidem: Definition.Run is nil")
+	case d.MaxAttempts < 0:
+		return fmt.Errorf("pgidem: Definition.MaxAttempts is %d: it must be positive, or zero for the default", d.MaxAttempts)
+	}
+	if err := jsonvalue.Check(reflect.TypeFor[In]()); err != nil {
+		return fmt.Errorf("pgidem: the input could not be read back: %w", err)
+	}
+	return cmp.Or(checkDuration("Definition.RetryDelay", d.RetryDelay, time.Millisecond), typed.CheckResult[Out]())
+}
+
+// Do runs the operation and returns its result, by the rules of [Do]. After any error but a
+// [FinalError] or a refusal the work may still be finished in the background: call Do again, or
+// [Operation.Status], to learn how it ended.
+func (o *Operation[In, Out]) Do(ctx context.Context, ref Ref, in In) (Result[Out], error) {
+	request, err := o.requestFor(ref, in)
+	if err != nil {
+		return Result[Out]{}, err
+	}
+	var call typed.Call[Out]
+	result, err := call.Finish(o.engine.Run(ctx, request, func(ctx context.Context) engine.Ending {
+		return o.run(ctx, engine.Current(ctx).Input(), &call)
+	}))
+	return Result[Out](result), err
+}
+
+// Start returns as soon as the key and the input are stored, and runs the operation in the
+// background. The work's context has the values of ctx, and does not end with it. Starting a key
+// that is running or done is no error, unless the input differs.
+func (o *Operation[In, Out]) Start(ctx context.Context, ref Ref, in In) error {
+	request, err := o.requestFor(ref, in)
+	if err != nil {
+		return err
+	}
+	return o.engine.Start(ctx, request)
+}
+
+// Status reads a key, and runs nothing. It returns [ErrNotFound] if the key was never started, or
+// its result has expired.
+func (o *Operation[In, Out]) Status(ctx context.Context, ref Ref) (Status[Out], error) {
+	found, err := o.engine.Status(ctx, o.request(ref))
+	if err != nil {
+		return Status[Out]{}, err
+	}
+	status := Status[Out]{State: State(found.State), Attempt: found.Attempt}
+	if status.State != StateDone {
+		return status, nil
+	}
+	result, err := new(typed.Call[Out]).Finish(found.Result, nil)
+	status.Value = result.Value
+	if status.Final, _ = errors.AsType[*FinalError](err); status.Final != nil {
+		return status, nil
+	}
+	return status, err
+}
+
+func (o *Operation[In, Out]) run(ctx context.Context, input []byte, call *typed.Call[Out]) engine.Ending {
+	in, err := typed.DecodeInput[In](input)
+	if err != nil {
+		return engine.Ending{How: engine.InDoubt, Err: err}
+	}
+	return call.Encode(o.definition.Run(ctx, in))
+}
+
+func (o *Operation[In, Out]) request(ref Ref) engine.Request {
+	return engine.Request{Namespace: o.registered.Namespace(), Scope: ref.Scope, Key: ref.Key, Operation: o.definition.Name, Of: o.registered}
+}
+
+func (o *Operation[In, Out]) requestFor(ref Ref, in In) (r engine.Request, err error) {
+	r = o.request(ref)
+	if r.Input, err = typed.EncodeInput(in); err != nil {
+		return r, err
+	}
+	if r.Fingerprint, err = fingerprint.Value(in); err != nil {
+		return r, fmt.Errorf("pgidem: the input cannot be fingerprinted: %w", err)
+	}
+	if o.definition.Labels != nil {
+		r.Labels = o.definition.Labels(in)
+	}
+	return r, nil
+}
