@@ -43,6 +43,7 @@ type modelAttempt struct {
 	value    int64
 	stepped  bool
 	tookOver bool
+	tooLate bool // to repeat the step
 }
 
 func (m *modelKey) state() string {
@@ -120,7 +121,10 @@ func (m *modelRun) startStep(t *rapid.T) {
 	}
 	want := idem.ErrLeaseLost
 	if attempt.stepped = true; attempt == m.holder {
-		want, m.stepped = errProvider, true
+		attempt.tooLate = m.stepped && m.now-m.firstAttemptAt > modelRetention
+		if want, m.stepped = errProvider, true; attempt.tooLate {
+			want = idem.ErrInDoubt
+		}
 	}
 	if _, err := idem.Step(attempt.ctx, "charge", func(context.Context) (int, error) { return 0, errProvider }); !errors.Is(err, want) {
 		t.Fatalf("Step = %v, want %v", err, want)
@@ -139,11 +143,16 @@ func (m *modelRun) end(t *rapid.T) {
 		}
 		return
 	}
+	if attempt.tooLate {
+		verdict = idem.ErrInDoubt
+	}
 	if !errors.Is(err, verdict) || result.Attempt != m.modelKey.attempts {
 		t.Fatalf("the holder got %+v, %v", result, err)
 	}
 	m.holder, m.endedAt, m.status = nil, m.now, "open"
 	switch {
+	case attempt.tooLate:
+		m.status = "in_doubt"
 	case how == "succeed":
 		m.status, m.value = "done", attempt.value
 	case how == "fail" && m.atMostOnce:

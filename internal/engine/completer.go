@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"sync"
 
 	"github.com/pgidem/pgidem/internal/store"
 )
@@ -17,6 +18,7 @@ const duePage = 1000
 type completer struct {
 	engine    *Engine
 	operation *Operation
+	begun sync.Map // the IDs that it is working on
 }
 
 // finishDue goes once through the keys that are due. It passes those that it cannot help, and
@@ -53,6 +55,9 @@ func (c *completer) listDue(ctx context.Context, after store.Cursor) (page []sto
 // begin waits for a free slot, and recovers a key in it. It returns false if the Engine closes first.
 func (c *completer) begin(ctx context.Context, due store.Due) bool {
 	e := c.engine
+	if _, begun := c.begun.LoadOrStore(due.ID, true); begun {
+		return true
+	}
 	select {
 	case e.recovering <- struct{}{}:
 	case <-e.closing:
@@ -60,6 +65,7 @@ func (c *completer) begin(ctx context.Context, due store.Due) bool {
 	}
 	go func() {
 		defer func() { <-e.recovering }()
+		defer c.begun.Delete(due.ID)
 		if err := c.finish(ctx, due); err != nil && !errors.Is(err, ErrInProgress) && !errors.Is(err, ErrInDoubt) && !errors.Is(err, ErrClosed) {
 			e.log(due.ID).Warn("pgidem: could not recover an operation, and will try again", "error", err)
 		}

@@ -93,6 +93,7 @@ func startedSteps(key store.Record) (names []string) {
 			names = append(names, step.Name)
 		}
 	}
+	slices.Sort(names)
 	return names
 }
 

@@ -91,13 +91,19 @@ func diagnoseReadOnly(s store.Server) Finding {
 
 func diagnoseDurability(s store.Server, tables map[string]store.Relation) Finding {
 	const check, risk = "durability", ", so a crash can lose keys and their work then runs again"
+	var unlogged, fixes []string
+	for _, name := range []string{"idem_keys", "idem_steps", "idem_operations"} { // a key's table before those that refer to it
+		if tables[name].Unlogged {
+			unlogged, fixes = append(unlogged, name), append(fixes, "ALTER TABLE "+sqlName(tables[name])+" SET LOGGED;")
+		}
+	}
 	switch {
 	case !s.Fsync:
 		return Finding{check, failure, "fsync is off" + risk, "set fsync = on"}
 	case s.SynchronousCommit == "off":
 		return Finding{check, failure, "synchronous_commit is off" + risk, "set synchronous_commit = on, for the server, the database and the role"}
-	case tables["idem_keys"].Unlogged:
-		return Finding{check, failure, "idem_keys is unlogged" + risk, "ALTER TABLE " + sqlName(tables["idem_keys"]) + " SET LOGGED;"}
+	case len(unlogged) > 0:
+		return Finding{check, failure, unlogged[0] + " is unlogged" + risk, strings.Join(fixes, " ")}
 	case !s.FullPageWrites:
 		return Finding{check, warning, "full_page_writes is off", "set full_page_writes = on, unless the storage never tears a page"}
 	case s.Replicas > 0 && (!s.SynchronousStandby || s.SynchronousCommit == "local"):

@@ -1,0 +1,168 @@
+package idem_test
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/pgidem/pgidem/idem"
+	"github.com/pgidem/pgidem/internal/testdb"
+)
+
+// A bank takes no idempotency key. Its fields say how it answers next.
+type bank struct {
+	mu               sync.Mutex
+	asked            []string
+	booked           bool
+	callErr, findErr error
+}
+
+func (b *bank) note(what string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.asked = append(b.asked, what)
+}
+
+func (b *bank) wire(settle time.Duration) idem.Once[string] {
+	return idem.Once[string]{
+		Call: func(context.Context) (string, error) {
+			b.note("call")
+			return "called", b.callErr
+		},
+		Find: func(context.Context) (string, bool, error) {
+			b.note("find")
+			return "found", b.booked, b.findErr
+		},
+		Settle: settle,
+	}
+}
+
+func (b *bank) wantAsked(t *testing.T, want string) {
+	t.Helper()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if got := strings.Join(b.asked, " "); got != want {
+		t.Fatalf("the bank was asked %q, want %q", got, want)
+	}
+}
+
+func wiring(once idem.Once[string]) func(context.Context) (string, error) {
+	return func(ctx context.Context) (string, error) { return idem.StepOnce(ctx, "wire", once) }
+}
+
+// ageCalls moves the times at which calls were last alive into the past.
+func (r *txRig) ageCalls(by time.Duration) {
+	testdb.Exec(r.t, r.pool, "UPDATE idem_steps SET alive_until = alive_until - $1::interval", by)
+}
+
+func TestStepOnceAsksTheProviderAfterAnUnknownOutcome(t *testing.T) {
+	for name, c := range map[string]struct {
+		booked        bool
+		findErr       error
+		settle, quiet time.Duration
+		value, asked  string
+	}{
+		"found":                     {booked: true, value: "found", asked: "call find"},
+		"not found, and settled":    {settle: time.Hour, quiet: 2 * time.Hour, value: "called", asked: "call find call"},
+		"not found, and too early":  {settle: time.Hour, quiet: time.Minute, asked: "call find"},
+		"not found, never believed": {quiet: 20 * time.Hour, asked: "call find"},
+		"the search fails":          {findErr: errCardDeclined, settle: time.Hour, quiet: 2 * time.Hour, asked: "call find"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := txSetup(t, idem.Config{})
+			b := &bank{callErr: errProvider, booked: c.booked, findErr: c.findErr}
+			txWantErr(t, txErr(r.do(txKey, wiring(b.wire(c.settle)))), errProvider)
+			r.ageCalls(c.quiet)
+
+			b.callErr = nil
+			result, err := r.do(txKey, func(ctx context.Context) (string, error) {
+				if value, err := wiring(b.wire(c.settle))(ctx); err == nil {
+					return value, nil
+				}
+				return "the work ignores the error", nil
+			})
+			b.wantAsked(t, c.asked)
+			if c.value == "" && (!errors.Is(err, idem.ErrInProgress) || errors.Is(err, errCardDeclined)) || result.Value != c.value {
+				t.Fatalf("%+v, %v", result, err)
+			}
+			if c.value == "" {
+				r.age(25 * time.Hour)
+				r.want("", "in_doubt")
+			}
+		})
+	}
+}
+
+func TestStepOnceWithoutFindIsInDoubtOnlyOverItsOwnCall(t *testing.T) {
+	for name, c := range map[string]struct {
+		callErr      error
+		state, asked string
+	}{
+		"an error":        {errProvider, "in_doubt", "call"},
+		"not run":         {idem.NotRun(errProvider), "open", "call call"},
+		"a later failure": {nil, "open", "call"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := txSetup(t, idem.Config{})
+			b := &bank{callErr: c.callErr}
+			for range 2 {
+				_, err := r.do(txKey, func(ctx context.Context) (string, error) {
+					_, err := idem.StepOnce(ctx, "wire", idem.Once[string]{Call: b.wire(0).Call})
+					return "", errors.Join(err, errTxWork)
+				})
+				if errors.Is(err, idem.ErrInDoubt) != (c.state == "in_doubt") {
+					t.Errorf("got %v", err)
+				}
+				r.want("", c.state)
+			}
+			b.wantAsked(t, c.asked)
+		})
+	}
+}
+
+func TestACallThatWasCutOffCountsAsAliveForAsLongAsItRan(t *testing.T) {
+	t.Parallel()
+	r := txSetup(t, idem.Config{})
+	dying, proxy := r.behindProxy()
+	dying = txConnect(t, dying.url, idem.Config{Lease: 2 * time.Second})
+	b := new(bank)
+	slow := b.wire(time.Hour)
+	slow.Call = func(ctx context.Context) (string, error) {
+		txEventually(t, "the call's own lease is renewed", func() bool {
+			return testdb.Value[bool](t, r.pool, "SELECT alive_until > started_at + interval '3 s' FROM idem_steps")
+		})
+		proxy.SetDown(true)
+		<-ctx.Done()
+		return "", context.Cause(ctx)
+	}
+	txWantErr(t, txErr(dying.do(txKey, wiring(slow))), idem.ErrLeaseLost)
+
+	patient := idem.Request{Key: txKey.Key, Input: txKey.Input, Wait: patience}
+	txWantErr(t, txErr(r.do(patient, wiring(b.wire(time.Hour)))), idem.ErrInProgress)
+	r.ageCalls(time.Hour)
+	txMust(t, txErr(r.do(txKey, wiring(b.wire(time.Hour)))))
+	b.wantAsked(t, "find find call")
+}
+
+func TestAStepDoesNotRepeatWhatWasAStepOnce(t *testing.T) {
+	t.Parallel()
+	r := txSetup(t, idem.Config{})
+	b := &bank{callErr: errProvider}
+	txWantErr(t, txErr(r.do(txKey, wiring(b.wire(0)))), errProvider)
+	_, err := r.do(txKey, func(ctx context.Context) (string, error) { return idem.Step(ctx, "wire", b.wire(0).Call) })
+	txWantErr(t, err, idem.ErrInDoubt)
+	b.wantAsked(t, "call")
+}
+
+func TestStepOnceNamesWhatIsWrongWithIt(t *testing.T) {
+	t.Parallel()
+	r := txSetup(t, idem.Config{})
+	for want, once := range map[string]idem.Once[string]{"Once.Call": {}, "Once.Settle": new(bank).wire(30)} {
+		wantErrorText(t, txErr(r.do(idem.Request{Key: want}, wiring(once))), want)
+	}
+}
