@@ -38,7 +38,7 @@ var (
 	errAttemptEnded = worktx.ErrTakenBack
 	errTxUnfinished = errors.New("pgidem: the work returned while its WithTx was still running, so nothing was committed")
 	errHasSteps     = errors.New("pgidem: Do has left this key with steps, which DoTx cannot skip and might repeat: finish it with Do")
-	errStepInTx     = errors.New("it is inside DoTx or DoBatchTx, which commit all at once and have no steps: use Do")
+	errStepInTx     = errors.New("it is inside DoTx or inside DoBatchTx, which commit all at once and have no steps: use Do")
 	errReplaced     = fmt.Errorf("%w: a retry or an operator has taken the key over, and a new call gets their result", ErrLeaseLost)
 )
 
