@@ -7,6 +7,45 @@ import (
 	"context"
 )
 
+const barKey = `-- name: BarKey :exec
+INSERT INTO idem_keys (
+    token, key, scope, fingerprint, operation, at_most_once, retention_ms,
+    status, attempts, owner, created_at, claimed_at, updated_at, lease_until, retry_until, expires_at
+)
+VALUES (
+    $1::bigint, $2::text, $3::text, $4::bytea,
+    $5::text, false, $6::bigint,
+    'open', 0, $7::text, now(), now(), now(), now(),
+    now() + $6::bigint * interval '1 ms', now()
+)
+ON CONFLICT (key, scope) DO NOTHING
+`
+
+type BarKeyParams struct {
+	Token       int64
+	Key         string
+	Scope       string
+	Fingerprint []byte
+	Operation   string
+	RetentionMs int64
+	Owner       string
+}
+
+// Stands in the way of a claim that has been given up and may still arrive. The row is expired, so
+// the next caller replaces it, and prune passes it over until retry_until.
+func (q *Queries) BarKey(ctx context.Context, arg BarKeyParams) error {
+	_, err := q.db.Exec(ctx, barKey,
+		arg.Token,
+		arg.Key,
+		arg.Scope,
+		arg.Fingerprint,
+		arg.Operation,
+		arg.RetentionMs,
+		arg.Owner,
+	)
+	return err
+}
+
 const reserveKey = `-- name: ReserveKey :exec
 INSERT INTO idem_keys (
     token, key, scope, fingerprint, operation, labels, at_most_once, retention_ms,

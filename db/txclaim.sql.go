@@ -107,3 +107,25 @@ func (q *Queries) LockKey(ctx context.Context, arg LockKeyParams) error {
 	_, err := q.db.Exec(ctx, lockKey, arg.Key, arg.Scope, arg.ForClaim)
 	return err
 }
+
+const transactionID = `-- name: TransactionID :one
+SELECT pg_current_xact_id()::text::bigint
+`
+
+func (q *Queries) TransactionID(ctx context.Context) (int64, error) {
+	row := q.db.QueryRow(ctx, transactionID)
+	var column_1 int64
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
+const wasRolledBack = `-- name: WasRolledBack :one
+SELECT (pg_xact_status($1::bigint::text::xid8) IS NOT DISTINCT FROM 'aborted')::boolean
+`
+
+func (q *Queries) WasRolledBack(ctx context.Context, transactionID int64) (bool, error) {
+	row := q.db.QueryRow(ctx, wasRolledBack, transactionID)
+	var column_1 bool
+	err := row.Scan(&column_1)
+	return column_1, err
+}

@@ -43,3 +43,9 @@ SELECT
 -- without once its transaction has many.
 SELECT pg_advisory_xact_lock(idem_lock_id(sqlc.arg(key)::text, sqlc.arg(scope)::text))
 WHERE NOT sqlc.arg(for_claim)::boolean OR nullif(current_setting('pgidem.locks', true), '')::int <= 64;
+
+-- name: TransactionID :one
+SELECT pg_current_xact_id()::text::bigint;
+
+-- name: WasRolledBack :one
+SELECT (pg_xact_status(sqlc.arg(transaction_id)::bigint::text::xid8) IS NOT DISTINCT FROM 'aborted')::boolean;

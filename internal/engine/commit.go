@@ -9,6 +9,8 @@ import (
 	"github.com/pgidem/pgidem/internal/worktx"
 )
 
+var errCommitUnanswered = fmt.Errorf("%w: the commit was not answered, and a retry with the same key will find out whether it took effect", ErrUnavailable)
+
 // commit makes a holder's last write in tx, of a result or of the named step, and commits both.
 // It returns nil only if they are known to have committed.
 func (a *Attempt) commit(tx *store.Tx, step string, bytes int, write func(context.Context) error) error {
@@ -34,12 +36,12 @@ func (a *Attempt) commit(tx *store.Tx, step string, bytes int, write func(contex
 	// The reply was lost. The token says which way it went.
 	var committed bool
 	lookErr := store.DespiteCancel(ctx, 0, func(ctx context.Context) (err error) {
-		committed, err = e.store.Committed(ctx, a.claim.Hold, step)
+		committed, err = tx.Committed(ctx, a.claim.Hold, step)
 		return err
 	})
 	switch {
 	case lookErr != nil:
-		return fmt.Errorf("%w: the commit was not answered, and a retry with the same key will find out whether it took effect: %w", ErrUnavailable, err)
+		return fmt.Errorf("%w: %w", errCommitUnanswered, err)
 	case committed:
 		return nil
 	default:

@@ -135,6 +135,8 @@ func (l *leased) release(end Ending) error {
 	switch {
 	case errors.Is(err, store.ErrNotHeld) && errors.Is(cause, ErrLeaseLost):
 		return cause
+	case errors.Is(err, store.ErrNotHeld) && errors.Is(cause, errCommitUnanswered):
+		return cause // ErrLeaseLost would say that it was rolled back
 	case errors.Is(err, store.ErrNotHeld):
 		also = errReplaced
 	case status != store.StatusInDoubt:

@@ -100,5 +100,5 @@ func (b *Bulk) Confirm(ctx context.Context, witness ID) error {
 	if b.tx.Own {
 		statements = append(statements, pinned(Timeout, lockKey(witness))...)
 	}
-	return b.tx.send(ctx, statements...)
+	return b.tx.sendLast(ctx, statements...)
 }

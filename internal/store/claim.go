@@ -27,6 +27,8 @@ type Claim struct {
 	insert  *job // the insert, unless it is known to have inserted nothing
 	resumed *Row // the row that a takeover was sent for, unless it is known to have failed
 	metLock bool // so its later tries travel alone, where they hold up no batch
+
+	unansweredBefore int64 // the Store's count when the insert was first sent
 }
 
 // MayHold reports whether anything sent for the claim took effect, or still may.
@@ -38,6 +40,9 @@ func (s *Store) Claim(ctx context.Context, c *Claim) (Row, error) {
 	j := &job{id: c.ID, claim: c, bytes: len(c.Labels) + len(c.Input)}
 	if c.Recoverable {
 		j.statements, j.counts = []statement{s.claimKey(c), insertOperation(c), readKey(c.ID, &j.row)}, &Batch{Claims: 1}
+	}
+	if c.insert == nil {
+		c.unansweredBefore = s.unanswered.Load()
 	}
 	c.insert = j
 	err := s.submit(ctx, s.writes, j)
@@ -58,7 +63,7 @@ func (s *Store) Claim(ctx context.Context, c *Claim) (Row, error) {
 	if c.SentAt.IsZero() {
 		c.SentAt = j.sentAt
 	}
-	if row.Token != c.Token {
+	if row.Token != c.Token && row.State != StateExpired { // which makes way for an insert that is late
 		c.insert = nil
 	}
 	if row.State == StateNone {
@@ -125,12 +130,19 @@ func (s *Store) Undo(ctx context.Context, c *Claim) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if j := c.insert; j.sentAt.IsZero() || (j.err == nil && j.row.Token != c.Token) || neverConnected(j.err) {
+	j, mayArrive := c.insert, s.unanswered.Load() != c.unansweredBefore
+	if !mayArrive && (j.sentAt.IsZero() || (j.err == nil && j.row.Token != c.Token) || neverConnected(j.err)) {
 		return nil
 	}
 	undo := []statement{forgetKey(c.Hold)}
 	if c.Recoverable {
 		undo = saveKey(&Save{Hold: c.Hold, Status: StatusOpen, Retention: c.Retention, Schedule: &Schedule{ExcusedAttempts: 1}}, new(bool))
+	}
+	if mayArrive {
+		undo = append(undo, exec((*db.Queries).BarKey, db.BarKeyParams{
+			Token: c.Token, Key: c.Key, Scope: c.Scope, Fingerprint: c.Fingerprint, Operation: c.Operation,
+			RetentionMs: milliseconds(c.Retention), Owner: s.cfg.Owner,
+		}))
 	}
 	// The lock waits out an insert that the server is still committing.
 	return s.commitUnbatched(ctx, append([]statement{lockKey(c.ID)}, undo...)...)

@@ -35,7 +35,11 @@ func pinSettings(lockTimeout time.Duration) statement {
 // own. If the connection is lost they are sent again: each recognises its own token.
 func (s *Store) commit(ctx context.Context, class conns.Class, lockTimeout time.Duration, statements ...statement) error {
 	return describe(s.own.Send(ctx, class, func(ctx context.Context, conn *pgx.Conn) error {
-		return s.transact(ctx, conn, lockTimeout, statements...)
+		err := s.transact(ctx, conn, lockTimeout, statements...)
+		if err != nil && MayHaveCommitted(err) {
+			s.unanswered.Add(1)
+		}
+		return err
 	}))
 }
 

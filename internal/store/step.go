@@ -141,14 +141,3 @@ func parseStep(row db.ReadStepsRow) StoredStep {
 func readProgress(h Hold, step string, found *db.ReadProgressRow) statement {
 	return intoOptional(found, (*db.Queries).ReadProgress, db.ReadProgressParams{Token: h.Token, Key: h.Key, Scope: h.Scope, Step: step})
 }
-
-// Committed reports whether a transaction whose commit went unanswered saved the holder's result
-// or, if step is not empty, that step's. It returns ErrBusy while that transaction is still open.
-func (s *Store) Committed(ctx context.Context, h Hold, step string) (bool, error) {
-	var found db.ReadProgressRow
-	err := s.readAsCaller(ctx, lockKey(h.ID), readProgress(h, step, &found))
-	if step != "" {
-		return found.StepFinished, err
-	}
-	return Status(found.Status) == StatusDone, err
-}

@@ -59,6 +59,8 @@ type Store struct {
 	citus atomic.Bool
 	// ownTable is known only where RequireSameTables has needed it.
 	ownTable atomic.Pointer[keyTable]
+	// unanswered counts the sends whose outcome is unknown. Any of them may still be on its way.
+	unanswered atomic.Int64
 
 	life context.Context // ends on Close
 	stop context.CancelFunc

@@ -36,6 +36,7 @@ type Tx struct {
 	// idleLimit, which a claim sets unless it is zero, has the server end a transaction whose
 	// holder has stopped, and free its locks.
 	idleLimit time.Duration
+	id        int64 // Postgres's, once sendLast has read it
 }
 
 // Begin starts a transaction on the application's pool.

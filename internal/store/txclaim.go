@@ -64,7 +64,7 @@ func (t *Tx) UndoWork(ctx context.Context) error {
 // SaveOwn writes the result of the claim that this transaction won.
 func (t *Tx) SaveOwn(ctx context.Context, save *Save) error {
 	var rows int64
-	err := t.send(ctx, endWork, func(ctx context.Context, conn db.DBTX) (err error) {
+	err := t.sendLast(ctx, endWork, func(ctx context.Context, conn db.DBTX) (err error) {
 		rows, err = db.New(conn).SaveOwnKey(ctx, db.SaveOwnKeyParams{
 			Token: save.Token, Key: save.Key, Scope: save.Scope, Result: save.Result, RetentionMs: milliseconds(save.Retention),
 		})
