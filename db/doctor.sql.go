@@ -7,6 +7,42 @@ import (
 	"context"
 )
 
+const countOverdueOperations = `-- name: CountOverdueOperations :many
+SELECT o.name, count(*) AS keys
+FROM idem_operations o
+JOIN idem_states k ON k.key = o.key AND k.scope = o.scope
+WHERE k.state <> 'running' AND greatest(o.due_at, k.updated_at) < now() - $1::bigint * interval '1 ms'
+    AND o.due_at IS NOT NULL
+GROUP BY o.name
+ORDER BY o.name
+`
+
+type CountOverdueOperationsRow struct {
+	Name string
+	Keys int64
+}
+
+// Counts, by name, the operations that have been due for so long with no attempt.
+func (q *Queries) CountOverdueOperations(ctx context.Context, overdueMs int64) ([]CountOverdueOperationsRow, error) {
+	rows, err := q.db.Query(ctx, countOverdueOperations, overdueMs)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []CountOverdueOperationsRow
+	for rows.Next() {
+		var i CountOverdueOperationsRow
+		if err := rows.Scan(&i.Name, &i.Keys); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const describeServer = `-- name: DescribeServer :one
 SELECT
     current_setting('server_version')::text AS version,

@@ -19,7 +19,7 @@ SELECT
 FROM idem_states
 WHERE retry_until > $2::timestamptz
     AND ($3::text = '' OR starts_with(scope, $3::text))
-    AND ($4::text[] IS NULL OR scope = ANY($4::text[]))
+    AND ($4::text[] IS NULL OR substr(scope, strpos(scope, ':') + 1) = ANY($4::text[]))
 GROUP BY 1, 2, 3
 `
 
@@ -83,12 +83,36 @@ func (q *Queries) DistributedTableBytes(ctx context.Context) (int64, error) {
 	return column_1, err
 }
 
+const inspectOperation = `-- name: InspectOperation :one
+SELECT due_at, substr(input, 1, $1::int)::bytea AS input
+FROM idem_operations
+WHERE key = $2::text AND scope = $3::text
+`
+
+type InspectOperationParams struct {
+	MaxInputBytes int32
+	Key           string
+	Scope         string
+}
+
+type InspectOperationRow struct {
+	DueAt *time.Time
+	Input []byte
+}
+
+func (q *Queries) InspectOperation(ctx context.Context, arg InspectOperationParams) (InspectOperationRow, error) {
+	row := q.db.QueryRow(ctx, inspectOperation, arg.MaxInputBytes, arg.Key, arg.Scope)
+	var i InspectOperationRow
+	err := row.Scan(&i.DueAt, &i.Input)
+	return i, err
+}
+
 const listAudit = `-- name: ListAudit :many
 SELECT scope, at, action, step, previous_state, actor, reason
 FROM idem_audit
 WHERE key = $1::text
     AND starts_with(scope, $2::text)
-    AND ($3::text[] IS NULL OR scope = ANY($3::text[]))
+    AND ($3::text[] IS NULL OR substr(scope, strpos(scope, ':') + 1) = ANY($3::text[]))
 ORDER BY at
 `
 
@@ -153,42 +177,45 @@ SELECT
     coalesce(k.labels, '{}')::text AS labels,
     coalesce(CASE WHEN $1::boolean THEN k.steps_started END, '{}')::text AS steps_started,
     coalesce(CASE WHEN $1::boolean THEN k.steps_finished END, '{}')::text AS steps_finished,
-    (CASE WHEN $2::boolean THEN k.result END)::bytea AS result
+    coalesce(length(k.result), 0)::int AS result_bytes,
+    (CASE WHEN $2::int > 0 THEN substr(k.result, 1, $2::int) END)::bytea AS result
 FROM idem_states k
 WHERE ($3::text = '' OR k.key = $3::text)
-    AND ($4::text = '' OR starts_with(k.scope, $4::text))
-    AND ($5::text[] IS NULL OR k.scope = ANY($5::text[]))
+    AND ($4::text = '' OR k.scope = $4::text)
+    AND ($5::text = '' OR starts_with(k.scope, $5::text))
+    AND ($6::text[] IS NULL OR substr(k.scope, strpos(k.scope, ':') + 1) = ANY($6::text[]))
     -- Nearly every key is done, and this rules those out without deriving their state.
-    AND ($6::boolean OR k.status <> 'done')
-    AND ($7::text[] IS NULL OR k.state = ANY($7::text[]))
-    AND ($8::text = '' OR k.operation = $8::text)
-    AND ($9::text = '{}' OR k.labels @> $9::text::jsonb)
-    AND ($10::bigint = 0 OR k.created_at <= now() - $10::bigint * interval '1 ms')
-    AND ($11::bigint = 0 OR k.created_at > now() - $11::bigint * interval '1 ms')
+    AND ($7::boolean OR k.status <> 'done')
+    AND ($8::text[] IS NULL OR k.state = ANY($8::text[]))
+    AND ($9::text = '' OR k.operation = $9::text)
+    AND ($10::text = '{}' OR k.labels @> $10::text::jsonb)
+    AND ($11::bigint = 0 OR k.created_at <= now() - $11::bigint * interval '1 ms')
+    AND ($12::bigint = 0 OR k.created_at > now() - $12::bigint * interval '1 ms')
     AND (
-        $12::text = ''
-        OR (k.created_at, k.key, k.scope) > ($13::timestamptz, $12::text, $14::text)
+        $13::text = ''
+        OR (k.created_at, k.key, k.scope) > ($14::timestamptz, $13::text, $15::text)
     )
 ORDER BY k.created_at, k.key, k.scope
-LIMIT $15::bigint
+LIMIT $16::bigint
 `
 
 type ListKeysParams struct {
-	WithSteps   bool
-	WithResult  bool
-	Key         string
-	ScopePrefix string
-	Scopes      []string
-	WithDone    bool
-	States      []string
-	Operation   string
-	Labels      string
-	OlderThanMs int64
-	NewerThanMs int64
-	AfterKey    string
-	AfterTime   time.Time
-	AfterScope  string
-	MaxKeys     int64
+	WithSteps      bool
+	MaxResultBytes int32
+	Key            string
+	ExactScope     string
+	ScopePrefix    string
+	Scopes         []string
+	WithDone       bool
+	States         []string
+	Operation      string
+	Labels         string
+	OlderThanMs    int64
+	NewerThanMs    int64
+	AfterKey       string
+	AfterTime      time.Time
+	AfterScope     string
+	MaxKeys        int64
 }
 
 type ListKeysRow struct {
@@ -214,6 +241,7 @@ type ListKeysRow struct {
 	Labels        string
 	StepsStarted  string
 	StepsFinished string
+	ResultBytes   int32
 	Result        []byte
 }
 
@@ -221,8 +249,9 @@ type ListKeysRow struct {
 func (q *Queries) ListKeys(ctx context.Context, arg ListKeysParams) ([]ListKeysRow, error) {
 	rows, err := q.db.Query(ctx, listKeys,
 		arg.WithSteps,
-		arg.WithResult,
+		arg.MaxResultBytes,
 		arg.Key,
+		arg.ExactScope,
 		arg.ScopePrefix,
 		arg.Scopes,
 		arg.WithDone,
@@ -266,6 +295,7 @@ func (q *Queries) ListKeys(ctx context.Context, arg ListKeysParams) ([]ListKeysR
 			&i.Labels,
 			&i.StepsStarted,
 			&i.StepsFinished,
+			&i.ResultBytes,
 			&i.Result,
 		); err != nil {
 			return nil, err

@@ -8,6 +8,25 @@ import (
 	"time"
 )
 
+const countDueSince = `-- name: CountDueSince :one
+SELECT count(*) AS keys, now()::timestamptz AS read_at
+FROM idem_keys
+WHERE retry_until > $1::timestamptz AND retry_until <= now()
+`
+
+type CountDueSinceRow struct {
+	Keys   int64
+	ReadAt time.Time
+}
+
+// How much prune's backlog has grown. It reads only that much of the index.
+func (q *Queries) CountDueSince(ctx context.Context, since time.Time) (CountDueSinceRow, error) {
+	row := q.db.QueryRow(ctx, countDueSince, since)
+	var i CountDueSinceRow
+	err := row.Scan(&i.Keys, &i.ReadAt)
+	return i, err
+}
+
 const flushPromptly = `-- name: FlushPromptly :exec
 SELECT set_config('backend_flush_after', '256kB', true)
 `
@@ -118,26 +137,32 @@ func (q *Queries) PruneLeases(ctx context.Context, maxKeys int64) (int64, error)
 const walkKeys = `-- name: WalkKeys :many
 SELECT
     key, scope, token, status, state, retry_until, resumable,
+    (CASE WHEN $1::boolean AND k.resumable THEN
+        ARRAY(SELECT s.name FROM idem_steps s WHERE s.key = k.key AND s.scope = k.scope) || ARRAY(SELECT jsonb_object_keys(k.steps_started))
+    END)::text[] AS step_names,
     greatest(k.updated_at, CASE WHEN k.status = 'stepping' THEN (
         SELECT max(s.updated_at) FROM idem_steps s WHERE s.key = k.key AND s.scope = k.scope
     ) END)::timestamptz AS updated_at
 FROM idem_states k
-WHERE retry_until >= $1::timestamptz AND retry_until <= $2::timestamptz
-    AND (retry_until > $1::timestamptz OR (key, scope) > ($3::text, $4::text))
-    AND starts_with(scope, $5::text)
-    AND ($6::text[] IS NULL OR scope = ANY($6::text[]))
+WHERE retry_until >= $2::timestamptz AND retry_until <= $3::timestamptz
+    AND (retry_until > $2::timestamptz OR (key, scope) > ($4::text, $5::text))
+    AND starts_with(scope, $6::text)
+    AND ($7::text[] IS NULL OR substr(scope, strpos(scope, ':') + 1) = ANY($7::text[]))
+    AND ($8::text = '' OR labels @> nullif($8::text, '')::jsonb)
 ORDER BY retry_until, key, scope
-LIMIT $7::bigint
+LIMIT $9::bigint
 `
 
 type WalkKeysParams struct {
-	AfterTime   time.Time
-	Until       time.Time
-	AfterKey    string
-	AfterScope  string
-	ScopePrefix string
-	Scopes      []string
-	MaxKeys     int64
+	WithStepNames bool
+	AfterTime     time.Time
+	Until         time.Time
+	AfterKey      string
+	AfterScope    string
+	ScopePrefix   string
+	Scopes        []string
+	Labels        string
+	MaxKeys       int64
 }
 
 type WalkKeysRow struct {
@@ -148,17 +173,20 @@ type WalkKeysRow struct {
 	State      string
 	RetryUntil time.Time
 	Resumable  bool
+	StepNames  []string
 	UpdatedAt  time.Time
 }
 
 func (q *Queries) WalkKeys(ctx context.Context, arg WalkKeysParams) ([]WalkKeysRow, error) {
 	rows, err := q.db.Query(ctx, walkKeys,
+		arg.WithStepNames,
 		arg.AfterTime,
 		arg.Until,
 		arg.AfterKey,
 		arg.AfterScope,
 		arg.ScopePrefix,
 		arg.Scopes,
+		arg.Labels,
 		arg.MaxKeys,
 	)
 	if err != nil {
@@ -176,6 +204,7 @@ func (q *Queries) WalkKeys(ctx context.Context, arg WalkKeysParams) ([]WalkKeysR
 			&i.State,
 			&i.RetryUntil,
 			&i.Resumable,
+			&i.StepNames,
 			&i.UpdatedAt,
 		); err != nil {
 			return nil, err

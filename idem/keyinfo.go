@@ -56,9 +56,11 @@ type KeyInfo struct {
 	Owner      string            `json:"owner"` // host and process of the last attempt
 	Attempts   int               `json:"attempts"`
 	AtMostOnce bool              `json:"at_most_once"`
-	HalfDone   bool              `json:"half_done"` // stuck, in doubt, or open with a started step
+	HalfDone   bool              `json:"half_done"` // stuck, in doubt, or open with a step or an input
 	Labels     map[string]string `json:"labels"`
 	LastError  string            `json:"last_error"`
+	// Ending is nil if the key has no result. [Client.List] sets it only with [ListOptions.Endings].
+	Ending *Ending `json:"ending,omitempty"`
 
 	AgeSeconds float64   `json:"age_seconds"` // since CreatedAt
 	CreatedAt  time.Time `json:"created_at,omitzero"`
@@ -98,25 +100,23 @@ func seconds(age time.Duration) float64 { return float64(max(age, 0).Millisecond
 
 // Within narrows an operator's call to some scopes. The zero value means all of them.
 type Within struct {
-	Namespace string   // as in [Call]; empty for all
+	// Namespace is as in [Call], or "operation" for those of all operations, or empty for all.
+	Namespace string
 	Scopes    []string // none for all; "" is the empty scope
 }
 
-func (w Within) region() (operator.Region, error) {
-	var region operator.Region
-	namespaces := engine.Namespaces
-	if namespace := engine.Namespace(w.Namespace); namespace != "" {
-		if err := namespace.Check(); err != nil {
-			return region, err
-		}
-		namespaces, region.Prefix = []engine.Namespace{namespace}, namespace.StoredScope("")
+func (w Within) region() (region operator.Region, err error) {
+	switch namespace := engine.Namespace(w.Namespace); namespace {
+	case "":
+	case engine.Operations:
+		region.Prefix = w.Namespace + "/"
+	default:
+		region.Prefix, err = namespace.StoredScope(""), namespace.Check()
 	}
-	for _, namespace := range namespaces {
-		for _, scope := range w.Scopes {
-			region.Scopes = append(region.Scopes, namespace.StoredScope(scope))
-		}
+	if len(w.Scopes) > 0 {
+		region.Scopes = w.Scopes
 	}
-	return region, engine.CheckFilter("", w.Scopes, nil)
+	return region, cmp.Or(err, engine.CheckFilter("", w.Scopes, nil))
 }
 
 // searchFor is the search for one key, whatever its scope in w.

@@ -29,6 +29,9 @@ type ListOptions struct {
 	// OlderThan and NewerThan bound the time since the key was created.
 	OlderThan, NewerThan time.Duration
 
+	// Endings sets [KeyInfo.Ending]. An encrypted result of more than 1 KiB then costs a query of its own.
+	Endings bool
+
 	// Limit is the size of the page, up to 100,000. Default: 100.
 	Limit int
 	// After is the previous page's [Page.Next].
@@ -58,7 +61,11 @@ func (c *Client) List(ctx context.Context, opts ListOptions) (Page, error) {
 	}
 	page := Page{Keys: []KeyInfo{}}
 	for _, record := range records[:min(size, len(records))] {
-		page.Keys = append(page.Keys, newKeyInfo(record))
+		info := newKeyInfo(record)
+		if info.Ending, err = c.keyEnding(ctx, record); err != nil {
+			return Page{}, err
+		}
+		page.Keys = append(page.Keys, info)
 	}
 	if len(records) > size {
 		last := records[size-1]
@@ -74,7 +81,7 @@ func (c *Client) List(ctx context.Context, opts ListOptions) (Page, error) {
 func (opts ListOptions) search() (operator.Search, error) {
 	region, err := opts.region()
 	search := operator.Search{
-		Region: region, Operation: opts.Operation, Labels: opts.Labels,
+		Region: region, Operation: opts.Operation, Labels: opts.Labels, WithResultStart: opts.Endings,
 		OlderThan: opts.OlderThan, NewerThan: opts.NewerThan, Limit: cmp.Or(opts.Limit, defaultPageSize),
 	}
 	if err := cmp.Or(err, engine.CheckFilter(opts.Operation, nil, opts.Labels)); err != nil {

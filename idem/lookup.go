@@ -2,12 +2,14 @@ package idem
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/pgidem/pgidem/internal/engine"
 	"github.com/pgidem/pgidem/internal/operator"
+	"github.com/pgidem/pgidem/internal/result"
 )
 
 const maxScopesOfKey = 1000
@@ -15,36 +17,57 @@ const maxScopesOfKey = 1000
 // ErrNotFound means that no such key is stored. It may never have been claimed, or have been pruned.
 var ErrNotFound = engine.ErrNotFound
 
-// LookupOptions configure [Client.Lookup].
+// LookupOptions configure [Client.Lookup]. What they add may hold personal data, and is an
+// [ErrUnreadable] if it cannot be read.
 type LookupOptions struct {
 	Within
-	// Results adds the saved result and those of the steps, which may hold personal data.
-	// One that cannot be read is an [ErrUnreadable].
+	// Results adds the saved result and those of the steps.
 	Results bool
+	// Input adds the input of an [Operation], which is stored until it has a result.
+	Input bool
 }
 
 // KeyDetail is all that is known of a key.
 type KeyDetail struct {
 	KeyInfo
-	Steps  []StepInfo    `json:"steps"` // in the order in which they started
-	Audit  []AuditRecord `json:"audit"` // oldest first, those of the key's earlier lives included
+	Steps  []StepInfo    `json:"steps"`          // in the order in which they started
+	Undo   *UndoInfo     `json:"undo,omitempty"` // nil if there is no undo, and no decision to undo
+	Audit  []AuditRecord `json:"audit"`          // oldest first, those of the key's earlier lives included
 	Result *Saved        `json:"result,omitempty"`
+
+	// NextAttemptAt is when an [Operation] that is open or stuck is due to go on by itself.
+	NextAttemptAt time.Time `json:"next_attempt_at,omitzero"`
+	// Parked reports an [Operation] that waits for an operator: see [Client.Retry] and [Client.Abort].
+	Parked bool            `json:"parked,omitempty"`
+	Input  json.RawMessage `json:"input,omitempty"`
 }
 
-// StepInfo describes a step that has started.
+// StepInfo describes a step that has started, or an undo.
 type StepInfo struct {
 	Name string `json:"name"`
 	// DownstreamKey is the one for the step's name. See [KeyID.DownstreamKey] for other names.
 	DownstreamKey string    `json:"downstream_key"`
-	StartedAt     time.Time `json:"started_at"`
+	StartedAt     time.Time `json:"started_at,omitzero"` // zero for an undo that is only registered
 	FinishedAt    time.Time `json:"finished_at,omitzero"`
-	Result        *Saved    `json:"result,omitempty"`
+	// OutcomeUnknown reports a [StepOnce] that has made its call, and has no answer.
+	OutcomeUnknown bool    `json:"outcome_unknown,omitempty"`
+	Ending         *Ending `json:"ending,omitempty"`
+	Result         *Saved  `json:"result,omitempty"`
+}
+
+// UndoInfo says how far the undoing of a key's work has come.
+type UndoInfo struct {
+	// DecidedAt is zero while the work still goes forward.
+	DecidedAt time.Time `json:"decided_at,omitzero"`
+	// Ending is what the key ends with once the undos have finished.
+	Ending *Ending    `json:"ending,omitempty"`
+	Undos  []StepInfo `json:"undos"` // in the order in which they run
 }
 
 // An AuditRecord says what an operator did to a key.
 type AuditRecord struct {
 	At time.Time `json:"at"`
-	// Action is "reopen", "record_result", "record_step", "delete" or "prune".
+	// Action is "reopen", "record_result", "record_step", "retry", "abort", "delete", "prune" or "purge".
 	Action        string `json:"action"`
 	Step          string `json:"step,omitempty"`
 	PreviousState State  `json:"previous_state"`
@@ -59,7 +82,7 @@ func (c *Client) Lookup(ctx context.Context, key string, opts LookupOptions) ([]
 	if err != nil {
 		return nil, err
 	}
-	search.WithResult = opts.Results
+	search.WithResult, search.WithResultStart, search.WithInput = opts.Results, true, opts.Input
 	records, audits, err := operator.Find(ctx, engine.Of(c), search)
 	switch {
 	case err != nil:
@@ -72,34 +95,77 @@ func (c *Client) Lookup(ctx context.Context, key string, opts LookupOptions) ([]
 
 	details := make([]KeyDetail, len(records))
 	for i, record := range records {
-		if details[i], err = c.newKeyDetail(record, opts.Results); err != nil {
+		if details[i], err = c.newKeyDetail(ctx, record, opts); err != nil {
 			return nil, err
 		}
 	}
 	return withAudits(details, key, audits), nil
 }
 
-func (c *Client) newKeyDetail(r operator.Record, results bool) (_ KeyDetail, err error) {
-	detail := KeyDetail{KeyInfo: newKeyInfo(r), Steps: []StepInfo{}, Audit: []AuditRecord{}}
-	for _, stored := range r.Steps {
-		if !stored.Started || stored.Name == engine.DecisionStep {
-			continue
-		}
-		step := StepInfo{Name: stored.Name, DownstreamKey: detail.DownstreamKey(stored.Name), StartedAt: stored.StartedAt.UTC()}
-		if stored.Result != nil {
-			step.FinishedAt = stored.UpdatedAt.UTC()
-			if results {
-				if step.Result, err = c.openSaved(r, stored.Name, stored.Result); err != nil {
-					return KeyDetail{}, err
-				}
-			}
-		}
-		detail.Steps = append(detail.Steps, step)
+func (c *Client) newKeyDetail(ctx context.Context, r operator.Record, opts LookupOptions) (detail KeyDetail, err error) {
+	detail = KeyDetail{KeyInfo: newKeyInfo(r), Steps: []StepInfo{}, Audit: []AuditRecord{}}
+	if detail.Ending, err = c.keyEnding(ctx, r); err != nil {
+		return detail, err
 	}
-	if r.Result != nil {
-		detail.Result, err = c.openSaved(r, "", r.Result)
+	if err := c.addSteps(&detail, r, opts.Results); err != nil {
+		return detail, err
+	}
+	if opts.Results && r.Result != nil {
+		if detail.Result, err = c.openSaved(r, "", r.Result); err != nil {
+			return detail, err
+		}
+	}
+	if r.Registered == nil {
+		return detail, nil
+	}
+	detail.Parked = detail.State == StateInDoubt
+	if !detail.Parked && detail.State != StateRunning {
+		detail.NextAttemptAt = r.Registered.DueAt.UTC()
+	}
+	if opts.Input {
+		detail.Input, err = c.openInput(r)
 	}
 	return detail, err
+}
+
+func (c *Client) addSteps(detail *KeyDetail, r operator.Record, results bool) (err error) {
+	undo := UndoInfo{Undos: []StepInfo{}}
+	for _, stored := range r.Steps {
+		step := StepInfo{
+			Name: stored.Name, DownstreamKey: detail.DownstreamKey(stored.Name), StartedAt: stored.StartedAt.UTC(),
+			OutcomeUnknown: stored.Pending, Ending: c.endingOf(r, stored.Name, stored.Result),
+		}
+		if stored.Result != nil {
+			step.FinishedAt = stored.UpdatedAt.UTC()
+		}
+		if stored.Result != nil && results {
+			if step.Result, err = c.openSaved(r, stored.Name, stored.Result); err != nil {
+				return fmt.Errorf("%w (step %q)", err, stored.Name)
+			}
+		}
+		switch stored.Kind {
+		case operator.KindDecision:
+			undo.DecidedAt, undo.Ending, detail.Undo = step.FinishedAt, step.Ending, &undo
+		case operator.KindUndo:
+			undo.Undos, detail.Undo = append(undo.Undos, step), &undo
+		default:
+			detail.Steps = append(detail.Steps, step)
+		}
+	}
+	slices.Reverse(undo.Undos)
+	return nil
+}
+
+func (c *Client) openInput(r operator.Record) (json.RawMessage, error) {
+	encoded, err := engine.Of(c).OpenInput(r.ID, r.Registered.Input)
+	if err != nil {
+		return nil, err
+	}
+	input, _, err := result.Parse(encoded)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnreadable, err)
+	}
+	return input, nil
 }
 
 // withAudits gives each key its records, and adds the keys of which only records are left.

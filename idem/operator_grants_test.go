@@ -153,6 +153,14 @@ func TestTheDocumentedGrantsServeAnOperator(t *testing.T) {
 		t.Errorf("Prune = %+v, %v; want 2 keys deleted", report, err)
 	}
 
+	erasure := idem.ScopeDeletion{Within: idem.Within{Scopes: []string{""}}, Change: opsChange, PurgeAudit: true}
+	txWantText(t, txErr(g.client.DeleteScope(t.Context(), erasure)), "grant it DELETE on idem_audit")
+	g.administer("GRANT DELETE ON idem_audit TO idem_operator")
+	if report, err := g.client.DeleteScope(t.Context(), erasure); err != nil || report.Deleted != 2 || report.DeletedAuditRecords != 4 {
+		t.Errorf("DeleteScope = %+v, %v; want 2 keys and 4 records deleted", report, err)
+	}
+	g.administer("REVOKE DELETE ON idem_audit FROM idem_operator")
+
 	g.wantDenied("DELETE FROM idem.idem_audit")
 	g.wantDenied("UPDATE idem.idem_audit SET reason = ''")
 	txWantText(t, g.client.Check(t.Context()), "INSERT on")

@@ -36,6 +36,10 @@ type PruneOptions struct {
 	// record for each. A retry of one runs its work from the start.
 	HalfDone bool
 
+	// AuditOlderThan also deletes the audit records that are older than this. The role needs
+	// DELETE on idem_audit. Default: they are kept.
+	AuditOlderThan time.Duration
+
 	// BatchSize is how many keys one transaction deletes at most, up to 100,000. Default: 1,000.
 	BatchSize int
 
@@ -49,10 +53,11 @@ type PruneOptions struct {
 
 // A PruneReport counts the keys that [Client.Prune] or [Client.DeleteScope] met.
 type PruneReport struct {
-	Deleted         int64    `json:"deleted"`           // or would have been, in a dry run
-	DeletedHalfDone int64    `json:"deleted_half_done"` // among Deleted
-	DeletedLeases   int64    `json:"deleted_leases"`    // rows of lapsed renewals, which are not keys
-	Kept            KeptKeys `json:"kept"`
+	Deleted             int64    `json:"deleted"`           // or would have been, in a dry run
+	DeletedHalfDone     int64    `json:"deleted_half_done"` // among Deleted
+	DeletedLeases       int64    `json:"deleted_leases"`    // rows of lapsed renewals, which are not keys
+	DeletedAuditRecords int64    `json:"deleted_audit_records"`
+	Kept                KeptKeys `json:"kept"`
 	// StartedAt is by the database's clock.
 	StartedAt time.Time `json:"started_at"`
 }
@@ -69,7 +74,8 @@ type KeptKeys struct {
 func newPruneReport(t operator.Tally) PruneReport {
 	halfDone := t.Keys[engine.DeletedHalfDone]
 	return PruneReport{
-		Deleted: t.Keys[engine.Deleted] + halfDone, DeletedHalfDone: halfDone, DeletedLeases: t.Leases, StartedAt: t.StartedAt.UTC(),
+		Deleted: t.Keys[engine.Deleted] + halfDone, DeletedHalfDone: halfDone, DeletedLeases: t.Leases,
+		DeletedAuditRecords: t.AuditRecords, StartedAt: t.StartedAt.UTC(),
 		Kept: KeptKeys{
 			Running: t.Keys[engine.KeptRunning], HalfDone: t.Keys[engine.KeptHalfDone], Recent: t.Keys[engine.KeptRecent],
 			WithinRetention: t.Keys[engine.KeptWithinRetention], Busy: t.Keys[engine.KeptBusy],
@@ -84,14 +90,14 @@ func newPruneReport(t operator.Tally) PruneReport {
 // When ctx ends it finishes its batch. The report is valid beside any error.
 func (c *Client) Prune(ctx context.Context, opts PruneOptions) (PruneReport, error) {
 	switch {
-	case opts.OlderThan < 0:
-		return PruneReport{}, errors.New("pgidem: OlderThan must not be negative")
+	case opts.OlderThan < 0 || opts.AuditOlderThan < 0:
+		return PruneReport{}, errors.New("pgidem: OlderThan and AuditOlderThan must not be negative")
 	case opts.BeforeRetention && opts.OlderThan == 0:
 		return PruneReport{}, errors.New("pgidem: BeforeRetention needs OlderThan, or it would delete every key")
 	case opts.BatchSize < 0 || opts.BatchSize > maxBatchSize:
 		return PruneReport{}, fmt.Errorf("pgidem: the batch size is %d, and must be between 1 and %d", opts.BatchSize, maxBatchSize)
 	}
-	return c.sweep(ctx, opts, operator.Sweep{Audit: operator.Audit{Action: engine.AuditPrune}, CountKept: true})
+	return c.sweep(ctx, opts, operator.Sweep{Audit: operator.Audit{Action: engine.AuditPrune}, AuditOlderThan: opts.AuditOlderThan, CountKept: true})
 }
 
 // sweep completes s from opts, and runs it.
@@ -125,24 +131,4 @@ func (c *Client) pruneInBackground(ctx context.Context) {
 	default:
 		log.Debug("pgidem: pruned", "deleted", report.Deleted)
 	}
-}
-
-// A ScopeDeletion configures [Client.DeleteScope].
-type ScopeDeletion struct {
-	// Within must name at least one scope.
-	Within
-	Change
-	// UnchangedSince keeps the keys that were written later. Give it the [PruneReport.StartedAt]
-	// of the dry run that the operator saw. Default: the start of this call.
-	UnchangedSince time.Time
-}
-
-// DeleteScope is [Client.Delete] for all of a scope's keys. It keeps and counts those that have a
-// live lease or have changed. It reads the whole table, and stops as [Client.Prune] does.
-func (c *Client) DeleteScope(ctx context.Context, d ScopeDeletion) (PruneReport, error) {
-	if len(d.Scopes) == 0 {
-		return PruneReport{}, errors.New("pgidem: DeleteScope needs a scope")
-	}
-	opts := PruneOptions{Within: d.Within, Change: d.Change, BeforeRetention: true, HalfDone: true}
-	return c.sweep(ctx, opts, operator.Sweep{Audit: operator.Audit{Action: engine.AuditDelete}, Erase: true, UnchangedSince: d.UnchangedSince})
 }

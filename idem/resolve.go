@@ -48,12 +48,15 @@ type Resolution struct {
 	Step   string
 	// Result must decode into what the application's function returns: nothing here can check that.
 	Result *Saved
-	// Replace corrects a Result that an operator has recorded. One that the work saved is never replaced.
+	// Replace corrects a Result that an operator has recorded, or one that could not be encoded, or
+	// the [FinalError] of a step. Nothing else that the work saved is ever replaced.
 	Replace bool
 }
 
 // Resolve settles a key that is stuck, in doubt or open after an attempt. A reopened key may be
-// retried for its whole retention again, and its finished steps stay finished.
+// retried for its whole retention again, and its finished steps stay finished. An [Operation] goes
+// on by itself. Reopen alone also says that a [StepOnce] whose outcome is unknown had no effect, so
+// that it calls again. A Result ends the key without its undos, and removes an operation's input.
 //
 // revision is the [KeyInfo.Revision] that the operator saw. Resolve returns [ErrChanged] if the key
 // has been written since, [ErrInProgress] if it has a live lease, and [ErrNotFound] if it is gone.
@@ -71,12 +74,6 @@ func (c *Client) Resolve(ctx context.Context, id KeyID, revision string, r Resol
 	return errors.New("pgidem: a Resolution sets Reopen, or Result, or all of Step, Result and Reopen")
 }
 
-// Delete removes a key in any state but running, so that a retry runs its work from the start.
-// Its audit records stay. It takes revision and refuses as [Client.Resolve] does.
-func (c *Client) Delete(ctx context.Context, id KeyID, revision string, change Change) error {
-	return c.change(ctx, id, revision, engine.AuditDelete, Resolution{Change: change})
-}
-
 func (c *Client) change(ctx context.Context, id KeyID, revision, action string, r Resolution) (err error) {
 	change := operator.Change{Order: engine.Order{Revision: revision, Replace: r.Replace}, DryRun: r.DryRun}
 	if change.Audit, err = r.audit(action, r.Step); err != nil {
@@ -85,11 +82,14 @@ func (c *Client) change(ctx context.Context, id KeyID, revision, action string, 
 	if id.Namespace == "" {
 		return fmt.Errorf("%w: the namespace is empty: use the KeyID that Lookup or List returned", ErrInvalidKey)
 	}
+	if err := engine.Namespace(id.Namespace).Check(); err != nil {
+		return err
+	}
 	if change.Search, err = (Within{Namespace: id.Namespace, Scopes: []string{id.Scope}}).searchFor(id.Key); err != nil {
 		return err
 	}
 	if r.Result != nil {
-		if change.Result, err = r.Result.encode(id.holdsResponse(r.Step), r.Step != ""); err != nil {
+		if change.Result, err = r.Result.encode(action != engine.AuditAbort && id.holdsResponse(r.Step), r.Step != ""); err != nil {
 			return fmt.Errorf("pgidem: %w", err)
 		}
 	}

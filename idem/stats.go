@@ -54,8 +54,10 @@ type Finding struct {
 }
 
 // Diagnose checks the connection, the server's version and durability, the tables, the role's
-// privileges, the prune backlog and stuck keys. It leaves out the checks that an earlier failure
-// makes impossible. It scans the table, so for a readiness probe use [Client.Check].
+// privileges, the prune backlog and half-done keys, and names each operation that no instance picks
+// up. It leaves out the checks that an earlier failure makes impossible.
+//
+// It scans the table, so for a readiness probe use [Client.Check].
 func (c *Client) Diagnose(ctx context.Context) (findings []Finding) {
 	for _, f := range operator.Diagnose(ctx, engine.Of(c)) {
 		findings = append(findings, Finding{f.Check, Severity(f.Severity), f.Detail, f.Fix})

@@ -28,3 +28,13 @@ FROM pg_catalog.pg_class c
 JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('r', 'p', 'v') AND starts_with(c.relname::text, 'idem_')
 ORDER BY 1, 2;
+
+-- name: CountOverdueOperations :many
+-- Counts, by name, the operations that have been due for so long with no attempt.
+SELECT o.name, count(*) AS keys
+FROM idem_operations o
+JOIN idem_states k ON k.key = o.key AND k.scope = o.scope
+WHERE k.state <> 'running' AND greatest(o.due_at, k.updated_at) < now() - sqlc.arg(overdue_ms)::bigint * interval '1 ms'
+    AND o.due_at IS NOT NULL
+GROUP BY o.name
+ORDER BY o.name;

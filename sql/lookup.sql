@@ -25,11 +25,13 @@ SELECT
     coalesce(k.labels, '{}')::text AS labels,
     coalesce(CASE WHEN sqlc.arg(with_steps)::boolean THEN k.steps_started END, '{}')::text AS steps_started,
     coalesce(CASE WHEN sqlc.arg(with_steps)::boolean THEN k.steps_finished END, '{}')::text AS steps_finished,
-    (CASE WHEN sqlc.arg(with_result)::boolean THEN k.result END)::bytea AS result
+    coalesce(length(k.result), 0)::int AS result_bytes,
+    (CASE WHEN sqlc.arg(max_result_bytes)::int > 0 THEN substr(k.result, 1, sqlc.arg(max_result_bytes)::int) END)::bytea AS result
 FROM idem_states k
 WHERE (sqlc.arg(key)::text = '' OR k.key = sqlc.arg(key)::text)
+    AND (sqlc.arg(exact_scope)::text = '' OR k.scope = sqlc.arg(exact_scope)::text)
     AND (sqlc.arg(scope_prefix)::text = '' OR starts_with(k.scope, sqlc.arg(scope_prefix)::text))
-    AND (sqlc.arg(scopes)::text[] IS NULL OR k.scope = ANY(sqlc.arg(scopes)::text[]))
+    AND (sqlc.arg(scopes)::text[] IS NULL OR substr(k.scope, strpos(k.scope, ':') + 1) = ANY(sqlc.arg(scopes)::text[]))
     -- Nearly every key is done, and this rules those out without deriving their state.
     AND (sqlc.arg(with_done)::boolean OR k.status <> 'done')
     AND (sqlc.arg(states)::text[] IS NULL OR k.state = ANY(sqlc.arg(states)::text[]))
@@ -44,12 +46,17 @@ WHERE (sqlc.arg(key)::text = '' OR k.key = sqlc.arg(key)::text)
 ORDER BY k.created_at, k.key, k.scope
 LIMIT sqlc.arg(max_keys)::bigint;
 
+-- name: InspectOperation :one
+SELECT due_at, substr(input, 1, sqlc.arg(max_input_bytes)::int)::bytea AS input
+FROM idem_operations
+WHERE key = sqlc.arg(key)::text AND scope = sqlc.arg(scope)::text;
+
 -- name: ListAudit :many
 SELECT scope, at, action, step, previous_state, actor, reason
 FROM idem_audit
 WHERE key = sqlc.arg(key)::text
     AND starts_with(scope, sqlc.arg(scope_prefix)::text)
-    AND (sqlc.arg(scopes)::text[] IS NULL OR scope = ANY(sqlc.arg(scopes)::text[]))
+    AND (sqlc.arg(scopes)::text[] IS NULL OR substr(scope, strpos(scope, ':') + 1) = ANY(sqlc.arg(scopes)::text[]))
 ORDER BY at;
 
 -- name: CountKeys :many
@@ -64,7 +71,7 @@ SELECT
 FROM idem_states
 WHERE retry_until > sqlc.arg(retry_after)::timestamptz
     AND (sqlc.arg(scope_prefix)::text = '' OR starts_with(scope, sqlc.arg(scope_prefix)::text))
-    AND (sqlc.arg(scopes)::text[] IS NULL OR scope = ANY(sqlc.arg(scopes)::text[]))
+    AND (sqlc.arg(scopes)::text[] IS NULL OR substr(scope, strpos(scope, ':') + 1) = ANY(sqlc.arg(scopes)::text[]))
 GROUP BY 1, 2, 3;
 
 -- name: Now :one

@@ -20,6 +20,9 @@ SELECT coalesce(max(retry_until), 'epoch')::timestamptz FROM idem_keys;
 -- name: WalkKeys :many
 SELECT
     key, scope, token, status, state, retry_until, resumable,
+    (CASE WHEN sqlc.arg(with_step_names)::boolean AND k.resumable THEN
+        ARRAY(SELECT s.name FROM idem_steps s WHERE s.key = k.key AND s.scope = k.scope) || ARRAY(SELECT jsonb_object_keys(k.steps_started))
+    END)::text[] AS step_names,
     greatest(k.updated_at, CASE WHEN k.status = 'stepping' THEN (
         SELECT max(s.updated_at) FROM idem_steps s WHERE s.key = k.key AND s.scope = k.scope
     ) END)::timestamptz AS updated_at
@@ -27,9 +30,16 @@ FROM idem_states k
 WHERE retry_until >= sqlc.arg(after_time)::timestamptz AND retry_until <= sqlc.arg(until)::timestamptz
     AND (retry_until > sqlc.arg(after_time)::timestamptz OR (key, scope) > (sqlc.arg(after_key)::text, sqlc.arg(after_scope)::text))
     AND starts_with(scope, sqlc.arg(scope_prefix)::text)
-    AND (sqlc.arg(scopes)::text[] IS NULL OR scope = ANY(sqlc.arg(scopes)::text[]))
+    AND (sqlc.arg(scopes)::text[] IS NULL OR substr(scope, strpos(scope, ':') + 1) = ANY(sqlc.arg(scopes)::text[]))
+    AND (sqlc.arg(labels)::text = '' OR labels @> nullif(sqlc.arg(labels)::text, '')::jsonb)
 ORDER BY retry_until, key, scope
 LIMIT sqlc.arg(max_keys)::bigint;
+
+-- name: CountDueSince :one
+-- How much prune's backlog has grown. It reads only that much of the index.
+SELECT count(*) AS keys, now()::timestamptz AS read_at
+FROM idem_keys
+WHERE retry_until > sqlc.arg(since)::timestamptz AND retry_until <= now();
 
 -- name: PruneKeys :execrows
 -- The token is checked again under the row's lock, and a row that someone is writing is left alone.

@@ -44,7 +44,7 @@ func defaultActor() string {
 	return name + "@" + host
 }
 
-// changeFlags are those that resolve and delete share.
+// changeFlags are those of the commands that change one key.
 type changeFlags struct {
 	scopeFlags
 	auditFlags
@@ -59,16 +59,16 @@ func (f *changeFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().BoolVarP(&f.yes, "yes", "y", false, "do not ask")
 }
 
-// A keyChange is what resolve or delete does to one key.
+// A keyChange is what a command does to one key.
 type keyChange struct {
 	question string
-	caveat   string // said before the question, or else after the change
+	caveat   func(idem.KeyDetail) string // may be nil; said before the question, or else after the change
 	becomes  idem.State
 	records  *idem.Saved // shown before the question
 	apply    func(ctx context.Context, client *idem.Client, id idem.KeyID, revision string, change idem.Change) error
 }
 
-// changedKey is the JSON of resolve and delete.
+// changedKey is the JSON of a keyChange.
 type changedKey struct {
 	idem.KeyID
 	PreviousState idem.State `json:"previous_state"`
@@ -89,6 +89,10 @@ func (a *app) changeKey(cmd *cobra.Command, key string, f *changeFlags, encrypti
 			return rejected(exitRefused, err)
 		}
 		revision := cmp.Or(strings.ToLower(f.revision), seen.Revision)
+		var caveat string
+		if c.caveat != nil {
+			caveat = c.caveat(seen)
+		}
 		asks := !f.yes && !change.DryRun
 		if asks {
 			trial := change
@@ -99,15 +103,15 @@ func (a *app) changeKey(cmd *cobra.Command, key string, f *changeFlags, encrypti
 			writeKey(a.stderr, newShownKey(seen, nil))
 			writeSaved(a.stderr, "TO RECORD", c.records)
 			a.note("")
-			if err := a.confirm(ctx, strings.TrimSpace(c.caveat+" "+c.question)); err != nil {
+			if err := a.confirm(ctx, strings.TrimSpace(caveat+" "+c.question)); err != nil {
 				return err
 			}
 		}
 		if err := c.apply(ctx, client, seen.KeyID, revision, change); err != nil {
 			return rejected(exitRefused, err)
 		}
-		if !asks && c.caveat != "" {
-			a.note("%s", c.caveat)
+		if !asks && caveat != "" {
+			a.note("%s", caveat)
 		}
 		return a.print(changedKey{seen.KeyID, seen.State, c.becomes, change.DryRun}, func(w io.Writer) {
 			if change.DryRun {

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -13,46 +14,82 @@ const sameDownstreamKeys = "A deleted key keeps its downstream keys, so a provid
 
 func (a *app) deleteCommand() *cobra.Command {
 	var flags changeFlags
-	var all bool
+	var all, purge bool
+	var labels []string
 	cmd := &cobra.Command{
-		Use:   "delete {KEY | --all --scope SCOPE}",
-		Short: "Delete a key, or all of a scope's keys",
-		Long: `Delete a key, or all of a scope's keys. A retry of a deleted key runs its work from the start.
+		Use:   "delete {KEY | --all --scope SCOPE | --all --label NAME=VALUE}",
+		Short: "Delete a key, or all keys of a scope or a label",
+		Long: `Delete a key, or all keys of a scope or a label. A retry of a deleted key runs its work from the start.
 Its downstream keys stay the same, so a provider that remembers them answers with the old charge.
 
 It refuses a key that has a live lease or has changed since it was shown. The old holder can no
 longer save, and "idemctl show" prints the audit record.`,
 		Example: `  idemctl delete order-1001 --reason "refunded, and may be ordered again"
-  idemctl delete --all --scope acct_42 --reason "account closed"`,
+  idemctl delete --all --scope acct_42 --reason "account closed"
+  idemctl delete --all --label customer=42 --purge-audit --reason "erasure request 118"`,
 		Args:              takes(0, 1, "one key"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch {
+			case !all && (purge || len(labels) > 0):
+				return usageErrorf("--label and --purge-audit go with --all")
 			case !all && len(args) == 1:
 				return a.changeKey(cmd, args[0], &flags, nil, keyChange{
 					question: "Delete this key, so that a retry runs its work from the start?", becomes: idem.StateDeleted,
-					caveat: sameDownstreamKeys,
+					caveat: func(idem.KeyDetail) string { return sameDownstreamKeys },
 					apply: func(ctx context.Context, client *idem.Client, id idem.KeyID, revision string, change idem.Change) error {
 						return client.Delete(ctx, id, revision, change)
 					},
 				})
-			case !all || len(args) == 1 || len(flags.scopes) == 0:
-				return usageErrorf("give either a key, or --all with --scope")
+			case !all || len(args) == 1 || len(flags.scopes)+len(labels) == 0:
+				return usageErrorf("give either a key, or --all with --scope or --label")
 			case cmd.Flags().Changed("revision"):
 				return usageErrorf("--revision is for one key, and not for --all")
 			}
-			change, err := flags.change()
-			if err != nil {
+			d := idem.ScopeDeletion{Within: flags.within(), PurgeAudit: purge}
+			var err error
+			if d.Change, err = flags.change(); err != nil {
+				return err
+			}
+			if d.Labels, err = parseLabels(labels); err != nil {
 				return err
 			}
 			return a.withClient(cmd.Context(), nil, func(client *idem.Client) error {
-				return a.deleteScope(cmd.Context(), client, idem.ScopeDeletion{Within: flags.within(), Change: change}, flags.yes)
+				if err := a.noteUnmatched(cmd.Context(), client, d); err != nil {
+					return err
+				}
+				return a.deleteScope(cmd.Context(), client, d, flags.yes)
 			})
 		},
 	}
 	flags.addTo(cmd)
-	cmd.Flags().BoolVar(&all, "all", false, "delete every key of --scope")
+	cmd.Flags().BoolVar(&all, "all", false, "delete every key that matches --scope and --label")
+	cmd.Flags().StringArrayVar(&labels, "label", nil, "with --all, only keys with this `name=value` label (may be repeated)")
+	cmd.Flags().BoolVar(&purge, "purge-audit", false, "with --all, delete the keys' audit records too")
 	return cmd
+}
+
+// noteUnmatched keeps a mistyped scope or label from passing for an erasure.
+func (a *app) noteUnmatched(ctx context.Context, client *idem.Client, d idem.ScopeDeletion) error {
+	for i := range max(len(d.Scopes), 1) {
+		opts := idem.ListOptions{Within: idem.Within{Namespace: d.Namespace}, Labels: d.Labels, Limit: 1}
+		var filter []string
+		if len(d.Scopes) > 0 {
+			opts.Scopes = d.Scopes[i : i+1]
+			filter = append(filter, fmt.Sprintf("the scope %q", d.Scopes[i]))
+		}
+		if len(d.Labels) > 0 {
+			filter = append(filter, "the label "+formatLabels(d.Labels))
+		}
+		page, err := client.List(ctx, opts)
+		if err != nil {
+			return rejected(exitUsage, err)
+		}
+		if len(page.Keys) == 0 {
+			a.note("No key has %s. If there should be one, check the spelling with `idemctl list`.", strings.Join(filter, " and "))
+		}
+	}
+	return nil
 }
 
 func (a *app) deleteScope(ctx context.Context, client *idem.Client, d idem.ScopeDeletion, yes bool) error {
@@ -63,12 +100,16 @@ func (a *app) deleteScope(ctx context.Context, client *idem.Client, d idem.Scope
 		if err != nil {
 			return rejected(exitUsage, err)
 		}
-		if seen.Deleted == 0 {
+		if seen.Deleted+seen.DeletedAuditRecords == 0 {
 			return a.reportScope(seen, false, nil)
 		}
 		writeReport(a.stderr, seen, true, changedSinceCounted)
 		a.note(sameDownstreamKeys)
-		if err := a.confirm(ctx, fmt.Sprintf("Delete them from %q, so that a retry runs its work from the start?", d.Scopes)); err != nil {
+		from := "every scope"
+		if len(d.Scopes) > 0 {
+			from = fmt.Sprintf("%q", d.Scopes)
+		}
+		if err := a.confirm(ctx, fmt.Sprintf("Delete them from %s, so that a retry runs its work from the start?", from)); err != nil {
 			return err
 		}
 		d.UnchangedSince = seen.StartedAt

@@ -28,27 +28,41 @@ var stateMeanings = map[idem.State]string{
 }
 
 func writeKey(w io.Writer, k shownKey) {
-	table(w, summaryRows(k.KeyInfo))
+	table(w, summaryRows(k.KeyDetail))
 	section(w, []string{"TIME", "EVENT"}, timelineRows(k.KeyDetail))
 
-	var steps, downstream, audit [][]string
-	for _, step := range k.Steps {
-		steps = append(steps, []string{step.Name, formatTime(step.StartedAt), cmp.Or(formatTime(step.FinishedAt), "not finished")})
-	}
+	var downstream, audit [][]string
 	for _, name := range slices.Sorted(maps.Keys(k.DownstreamKeys)) {
 		downstream = append(downstream, []string{name, k.DownstreamKeys[name]})
 	}
 	for _, r := range k.Audit {
 		audit = append(audit, []string{formatTime(r.At), strings.TrimSpace(r.Action + " " + r.Step), string(r.PreviousState), r.Actor, r.Reason})
 	}
-	section(w, []string{"STEP", "STARTED", "FINISHED"}, steps)
+	section(w, []string{"STEP", "STARTED", "FINISHED"}, stepRows(k.Steps))
+	section(w, []string{"UNDO", "STARTED", "FINISHED"}, stepRows(undosOf(k.KeyDetail)))
 	section(w, []string{"CALL", "DOWNSTREAM KEY"}, downstream)
 	section(w, []string{"AUDIT", "ACTION", "WAS", "ACTOR", "REASON"}, audit)
 
+	if k.Input != nil {
+		writeSaved(w, "INPUT", &idem.Saved{Value: k.Input})
+	}
 	for _, step := range k.Steps {
 		writeSaved(w, "RESULT OF STEP "+step.Name, step.Result)
 	}
 	writeSaved(w, "RESULT", k.Result)
+}
+
+func stepRows(steps []idem.StepInfo) (rows [][]string) {
+	for _, step := range steps {
+		finished := cmp.Or(formatTime(step.FinishedAt), "not finished")
+		if step.OutcomeUnknown {
+			finished += " (called, and its outcome is unknown)"
+		} else if step.Ending != nil && step.Ending.Kind != idem.EndedWithValue && step.Ending.Kind != idem.EndedEncrypted {
+			finished += " (" + formatEnding(step.Ending) + ")"
+		}
+		rows = append(rows, []string{step.Name, formatTime(step.StartedAt), finished})
+	}
+	return rows
 }
 
 func section(w io.Writer, header []string, rows [][]string) {
@@ -58,7 +72,7 @@ func section(w io.Writer, header []string, rows [][]string) {
 	}
 }
 
-func summaryRows(k idem.KeyInfo) [][]string {
+func summaryRows(k idem.KeyDetail) [][]string {
 	rows := [][]string{
 		{"Key", k.Key},
 		{"Scope", formatScope(k.Scope)},
@@ -72,7 +86,7 @@ func summaryRows(k idem.KeyInfo) [][]string {
 	if k.AtMostOnce {
 		attempts += " (at most once)"
 	}
-	return append(rows, [][]string{
+	rows = append(rows, [][]string{
 		{"Revision", k.Revision},
 		{"Operation", k.Operation},
 		{"Owner", k.Owner},
@@ -81,6 +95,32 @@ func summaryRows(k idem.KeyInfo) [][]string {
 		{"Labels", formatLabels(k.Labels)},
 		{"Last error", k.LastError},
 	}...)
+	for _, row := range [][]string{{"Ended", formatEnding(k.Ending)}, {"Next attempt", describeNextAttempt(k)}, {"Undo", describeUndo(k.Undo)}} {
+		if row[1] != "" {
+			rows = append(rows, row)
+		}
+	}
+	return rows
+}
+
+func describeNextAttempt(k idem.KeyDetail) string {
+	if k.Parked {
+		return "none: it is parked until `idemctl retry` or `idemctl abort`"
+	}
+	return formatTime(k.NextAttemptAt)
+}
+
+func describeUndo(undo *idem.UndoInfo) string {
+	if undo == nil || undo.DecidedAt.IsZero() {
+		return ""
+	}
+	finished := 0
+	for _, step := range undo.Undos {
+		if !step.FinishedAt.IsZero() {
+			finished++
+		}
+	}
+	return fmt.Sprintf("decided (%s), with %d of %d undos finished", formatEnding(undo.Ending), finished, len(undo.Undos))
 }
 
 func timelineRows(k idem.KeyDetail) [][]string {
@@ -91,6 +131,12 @@ func timelineRows(k idem.KeyDetail) [][]string {
 	events := []event{{k.CreatedAt, "created"}, {k.ClaimedAt, fmt.Sprintf("attempt %d began", k.Attempts)}}
 	for _, step := range k.Steps {
 		events = append(events, event{step.StartedAt, "step " + step.Name + " started"}, event{step.FinishedAt, "step " + step.Name + " finished"})
+	}
+	if k.Undo != nil {
+		events = append(events, event{k.Undo.DecidedAt, "decided to undo"})
+		for _, undo := range k.Undo.Undos {
+			events = append(events, event{undo.StartedAt, "undo " + undo.Name + " started"}, event{undo.FinishedAt, "undo " + undo.Name + " finished"})
+		}
 	}
 	lastWrite, lease := "last written", "lease ran out"
 	switch k.State {

@@ -19,7 +19,8 @@ func (a *app) doctorCommand() *cobra.Command {
 		Use:   "doctor",
 		Short: "Check the database, and give the fix for each finding",
 		Long: `Check the connection, the server's version, that it accepts writes and keeps them, the schema, the
-role's privileges, the prune backlog and stuck keys. Exit with 3 if a check fails.`,
+role's privileges, the prune backlog, half-done keys, and operations that no instance picks up.
+Exit with 3 if a check fails.`,
 		Example: `  idemctl doctor
   idemctl doctor --strict --json`,
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -16,8 +16,8 @@ type scopeFlags struct {
 
 func (f *scopeFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().StringArrayVar(&f.scopes, "scope", nil, "only this exact `scope`; '' is the empty one (may be repeated)")
-	cmd.Flags().StringVar(&f.namespace, "namespace", "", "only the keys of this entry `point`: do, http, webhook or agent")
-	completeWith(cmd, "namespace", "do", "http", "webhook", "agent")
+	cmd.Flags().StringVar(&f.namespace, "namespace", "", "only the keys of this entry `point`: do, http, webhook, agent, operation or operation/NAME")
+	completeWith(cmd, "namespace", "do", "http", "webhook", "agent", "operation")
 }
 
 func (f *scopeFlags) within() idem.Within {
@@ -46,23 +46,31 @@ func (f *filterFlags) addTo(cmd *cobra.Command) {
 	flags.Var(durationVar(&f.opts.NewerThan), "newer-than", "only keys created less than this long ago")
 }
 
-func (f *filterFlags) options() (idem.ListOptions, error) {
-	opts := f.opts
-	opts.Within, opts.Labels = f.within(), map[string]string{}
-	for _, label := range f.labels {
-		name, value, ok := strings.Cut(label, "=")
-		if !ok {
-			return opts, usageErrorf("--label %q has no value: write it as name=value", label)
-		}
-		if _, repeated := opts.Labels[name]; repeated {
-			return opts, usageErrorf("--label %q is given twice, and a key has one value for it", name)
-		}
-		opts.Labels[name] = value
+func (f *filterFlags) options() (opts idem.ListOptions, err error) {
+	opts = f.opts
+	opts.Within = f.within()
+	if opts.Labels, err = parseLabels(f.labels); err != nil {
+		return opts, err
 	}
 	if opts.NewerThan > 0 && opts.NewerThan <= opts.OlderThan {
 		return opts, usageErrorf("no key is both older than %v and newer than %v: swap the two", opts.OlderThan, opts.NewerThan)
 	}
 	return opts, nil
+}
+
+func parseLabels(pairs []string) (map[string]string, error) {
+	labels := map[string]string{}
+	for _, pair := range pairs {
+		name, value, ok := strings.Cut(pair, "=")
+		if !ok {
+			return nil, usageErrorf("--label %q has no value: write it as name=value", pair)
+		}
+		if _, repeated := labels[name]; repeated {
+			return nil, usageErrorf("--label %q is given twice, and a key has one value for it", name)
+		}
+		labels[name] = value
+	}
+	return labels, nil
 }
 
 func completeWith(cmd *cobra.Command, flag string, words ...string) {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/pgidem/pgidem/idem"
 )
 
 // formatAge keeps the two largest units.
@@ -50,11 +52,24 @@ func formatLabels(labels map[string]string) string {
 	return strings.Join(pairs, " ")
 }
 
-func countOfKeys(n int64) string {
-	if n == 1 {
-		return "1 key"
+func formatEnding(e *idem.Ending) string {
+	switch {
+	case e == nil:
+		return ""
+	case e.Kind == idem.EndedWithResponse:
+		return fmt.Sprint("HTTP ", e.Status)
+	default:
+		return strings.TrimSpace(string(e.Kind) + " " + e.Code)
 	}
-	return fmt.Sprintf("%d keys", n)
+}
+
+func countOfKeys(n int64) string { return countOf(n, "key") }
+
+func countOf(n int64, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
 }
 
 // abridge keeps a table's row short. `show` and --json have the whole text.

@@ -98,7 +98,7 @@ func withRows(ctx context.Context, url, query string, use func(pgx.Rows) error) 
 		return fmt.Errorf("cannot connect to run the query: %w", err)
 	}
 	defer conn.Close(ctx) // which also spares reading the rows after a bad one
-	if _, err := conn.Exec(ctx, "BEGIN READ ONLY; SET LOCAL datestyle = ISO; SET LOCAL bytea_output = hex"); err != nil {
+	if _, err := conn.Exec(ctx, "BEGIN READ ONLY; SET LOCAL client_encoding = UTF8; SET LOCAL datestyle = ISO; SET LOCAL bytea_output = hex"); err != nil {
 		return err
 	}
 	rows, err := conn.Query(ctx, query, pgx.QueryExecModeDescribeExec, pgx.QueryResultFormats{pgx.TextFormatCode})

@@ -12,6 +12,7 @@ import (
 
 func (a *app) listCommand() *cobra.Command {
 	var filter filterFlags
+	var encryption encryptionFlags
 	var states []string
 	cmd := &cobra.Command{
 		Use:   "list",
@@ -30,7 +31,12 @@ func (a *app) listCommand() *cobra.Command {
 			for _, state := range states {
 				opts.States = append(opts.States, parseState(state))
 			}
-			return a.withClient(cmd.Context(), nil, func(client *idem.Client) error {
+			encryptionKeys, err := encryption.keys()
+			if err != nil {
+				return err
+			}
+			opts.Endings = true
+			return a.withClient(cmd.Context(), encryptionKeys, func(client *idem.Client) error {
 				page, err := client.List(cmd.Context(), opts)
 				if err != nil {
 					return rejected(exitUsage, err)
@@ -40,6 +46,7 @@ func (a *app) listCommand() *cobra.Command {
 		},
 	}
 	filter.addTo(cmd)
+	encryption.addTo(cmd)
 	flags := cmd.Flags()
 	flags.StringSliceVar(&states, "state", nil, "only these `states`: running, done, open, stuck, in_doubt, revoked, expired")
 	flags.IntVar(&filter.opts.Limit, "limit", 100, "the size of the page, up to 100000")
@@ -57,11 +64,11 @@ func (a *app) writePage(w io.Writer, page idem.Page) {
 		line(w, "No keys match.")
 		return
 	}
-	rows := [][]string{{"KEY", "SCOPE", "NAMESPACE", "STATE", "OPERATION", "AGE", "ATTEMPTS", "LABELS"}}
+	rows := [][]string{{"KEY", "SCOPE", "NAMESPACE", "STATE", "OPERATION", "AGE", "ATTEMPTS", "LABELS", "ENDED"}}
 	for _, k := range page.Keys {
 		rows = append(rows, []string{
 			k.Key, formatScope(k.Scope), k.Namespace, string(k.State), k.Operation,
-			formatAge(k.AgeSeconds), strconv.Itoa(k.Attempts), abridge(formatLabels(k.Labels)),
+			formatAge(k.AgeSeconds), strconv.Itoa(k.Attempts), abridge(formatLabels(k.Labels)), abridge(formatEnding(k.Ending)),
 		})
 	}
 	table(w, rows)

@@ -157,7 +157,7 @@ func (a *app) sqlCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "sql",
 		Short: "Print the migrations, for goose, Atlas, Flyway or psql",
-		Long:  `Print the migrations as one script, for another tool to apply. It needs no database.
+		Long: `Print the migrations as one script, for another tool to apply. It needs no database.
 The script skips what a database has already, so it can run again.`,
 		Example: `  idemctl migrate sql > V7__pgidem.sql
   idemctl migrate sql --goose --schema idem > 00007_pgidem.sql

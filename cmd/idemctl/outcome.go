@@ -28,7 +28,7 @@ type outcomeFlags struct {
 func (f *outcomeFlags) addTo(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.BoolVar(&f.reopen, "reopen", false, "let a retry run the work")
-	flags.BoolVar(&f.replace, "replace", false, "correct a result that an operator has recorded")
+	flags.BoolVar(&f.replace, "replace", false, "correct an operator's result, one that could not be encoded, or a step's final error")
 	flags.StringVar(&f.step, "step", "", "record --result for the step with this `name`, and reopen the key")
 	flags.StringVar(&f.result, "result", "", "record this `JSON` as what the function returned")
 	flags.StringVar(&f.resultFile, "result-file", "", "read --result from this `file`")

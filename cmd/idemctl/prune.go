@@ -48,6 +48,7 @@ its batch.`,
 	flags.Var(durationVar(&f.opts.OlderThan), "older-than", "only keys last written at least this long ago, such as 24h or 7d")
 	flags.BoolVar(&f.opts.BeforeRetention, "before-retention", false, "also delete keys within their retention, whose retries then run again (needs --older-than)")
 	flags.BoolVar(&f.opts.HalfDone, "half-done", false, "also delete stuck, in-doubt and half-done open keys, with an audit record each (needs --reason)")
+	flags.Var(durationVar(&f.opts.AuditOlderThan), "audit-older-than", "also delete audit records that are older than this, such as 365d")
 	flags.IntVar(&f.opts.BatchSize, "batch-size", 1000, "the most keys in one transaction, up to 100000")
 	flags.Var(durationVar(&f.opts.Pause), "pause", "a fixed rest after each batch; 0 for full speed (default: 200ms, and less to keep up with expiring keys)")
 	return cmd

@@ -37,6 +37,9 @@ func writeReport(w io.Writer, report idem.PruneReport, dryRun bool, whyRecent st
 		halfDone = fmt.Sprintf(", %d of them half done", report.DeletedHalfDone)
 	}
 	line(w, "%s %s%s.", deleted, countOfKeys(report.Deleted), halfDone)
+	if report.DeletedAuditRecords > 0 {
+		line(w, "%s %s.", deleted, countOf(report.DeletedAuditRecords, "audit record"))
+	}
 	for _, reason := range []struct {
 		keys int64
 		why  string

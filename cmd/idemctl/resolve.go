@@ -57,10 +57,34 @@ func resolveChange(r idem.Resolution) keyChange {
 			return client.Resolve(ctx, id, revision, r)
 		},
 	}
-	if r.Step != "" {
+	switch {
+	case r.Step != "":
 		c.question = fmt.Sprintf("Record this for step %q, and reopen the key?", r.Step)
-	} else if !r.Reopen {
+	case !r.Reopen:
 		c.question, c.becomes = "Record this as the result that every retry gets?", idem.StateDone
+		c.caveat = skipsUndos
+	default:
+		c.caveat = callsAgain
 	}
 	return c
+}
+
+func skipsUndos(k idem.KeyDetail) string {
+	if k.Undo == nil || k.State == idem.StateDone {
+		return ""
+	}
+	return "A recorded result runs no undo, as `idemctl abort` would."
+}
+
+func callsAgain(k idem.KeyDetail) string {
+	var unknown []string
+	for _, step := range k.Steps {
+		if step.OutcomeUnknown {
+			unknown = append(unknown, step.Name)
+		}
+	}
+	if unknown == nil {
+		return ""
+	}
+	return fmt.Sprintf("Reopening says that %q had no effect, so the call is made again without asking the provider.", unknown)
 }

@@ -70,8 +70,8 @@ The database is --database-url, or else DATABASE_URL, or else libpq's PGHOST, PG
 	flags.BoolVar(&a.json, "json", false, "print JSON")
 
 	root.AddCommand(
-		a.listCommand(), a.stuckCommand(), a.showCommand(), a.statsCommand(),
-		a.resolveCommand(), a.deleteCommand(), a.pruneCommand(), a.importCommand(),
+		a.listCommand(), a.stuckCommand(), a.showCommand(), a.findCommand(), a.statsCommand(),
+		a.resolveCommand(), a.retryCommand(), a.abortCommand(), a.deleteCommand(), a.pruneCommand(), a.importCommand(),
 		a.migrateCommand(), a.doctorCommand(),
 	)
 	root.InitDefaultCompletionCmd()

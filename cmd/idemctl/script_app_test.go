@@ -22,7 +22,7 @@ import (
 
 // client returns an instance of the application, as $APP_SCHEMA and $APP_KEYS configure it.
 func (w *world) client(ts *testscript.TestScript) *idem.Client {
-	cfg := idem.Config{Schema: ts.Getenv("APP_SCHEMA"), Lease: time.Hour}
+	cfg := idem.Config{Schema: ts.Getenv("APP_SCHEMA"), Lease: time.Hour, RecoverEvery: -1}
 	for text := range strings.FieldsSeq(ts.Getenv("APP_KEYS")) {
 		key, err := hex.DecodeString(text)
 		ts.Check(err)

@@ -52,7 +52,7 @@ func TestScripts(t *testing.T) {
 	for name, command := range map[string]func(*world, *testscript.TestScript, []string){
 		"idemctl": (*world).succeeds, "exits": (*world).exits, "json": (*world).json, "capture": (*world).capture,
 		"start": (*world).start, "asked": (*world).asked, "answer": (*world).answer, "interrupt": (*world).interrupt, "ends": (*world).ends,
-		"call": (*world).call, "release": (*world).release, "post": (*world).post, "check": (*world).check,
+		"call": (*world).call, "release": (*world).release, "post": (*world).post, "order": (*world).order, "check": (*world).check,
 		"sql": (*world).sql, "await": (*world).await, "age": (*world).age, "lock": (*world).lock, "setting": (*world).setting,
 	} {
 		commands[name] = func(ts *testscript.TestScript, negated bool, args []string) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"io"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -16,7 +17,7 @@ type shownKey struct {
 
 func newShownKey(detail idem.KeyDetail, names []string) shownKey {
 	shown := shownKey{KeyDetail: detail, DownstreamKeys: map[string]string{}}
-	for _, step := range detail.Steps {
+	for _, step := range slices.Concat(detail.Steps, undosOf(detail)) {
 		shown.DownstreamKeys[step.Name] = step.DownstreamKey
 	}
 	for _, name := range names {
@@ -25,10 +26,17 @@ func newShownKey(detail idem.KeyDetail, names []string) shownKey {
 	return shown
 }
 
+func undosOf(detail idem.KeyDetail) []idem.StepInfo {
+	if detail.Undo == nil {
+		return nil
+	}
+	return detail.Undo.Undos
+}
+
 func (a *app) showCommand() *cobra.Command {
 	var scope scopeFlags
 	var encryption encryptionFlags
-	var results bool
+	var opts idem.LookupOptions
 	var downstream []string
 	cmd := &cobra.Command{
 		Use:   "show KEY",
@@ -45,7 +53,8 @@ func (a *app) showCommand() *cobra.Command {
 				return err
 			}
 			return a.withClient(cmd.Context(), encryptionKeys, func(client *idem.Client) error {
-				details, err := client.Lookup(cmd.Context(), args[0], idem.LookupOptions{Within: scope.within(), Results: results})
+				opts.Within = scope.within()
+				details, err := client.Lookup(cmd.Context(), args[0], opts)
 				if err != nil {
 					return rejected(exitUsage, err)
 				}
@@ -59,7 +68,8 @@ func (a *app) showCommand() *cobra.Command {
 	}
 	scope.addTo(cmd)
 	encryption.addTo(cmd)
-	cmd.Flags().BoolVar(&results, "result", false, "also print the saved result or response, and those of steps, which may hold personal data")
+	cmd.Flags().BoolVar(&opts.Results, "result", false, "also print the saved result or response, and those of steps, which may hold personal data")
+	cmd.Flags().BoolVar(&opts.Input, "input", false, "also print an unfinished operation's input, which may hold personal data")
 	cmd.Flags().StringArrayVar(&downstream, "downstream", nil, "also print the downstream key for this `name`, for a call outside any step (may be repeated)")
 	return cmd
 }

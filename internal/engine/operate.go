@@ -6,18 +6,20 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/pgidem/pgidem/internal/store"
 )
 
-// Namespaces lists every Namespace.
-var Namespaces = []Namespace{Do, HTTP, Webhook, Agent}
-
 // Check refuses a namespace that no entry point has.
 func (n Namespace) Check() error {
-	if !slices.Contains(Namespaces, n) {
-		return fmt.Errorf("%w: there is no namespace %q: use one of %v", ErrInvalidKey, n, Namespaces)
+	name, isOperation := strings.CutPrefix(string(n), string(Operations)+"/")
+	if isOperation && CheckName("", name) == nil && !strings.Contains(name, ":") {
+		return nil
+	}
+	if fixed := []Namespace{Do, HTTP, Webhook, Agent}; !slices.Contains(fixed, n) {
+		return fmt.Errorf("%w: there is no namespace %q: use one of %v, or operation/NAME", ErrInvalidKey, n, fixed)
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pgidem/pgidem/internal/result"
 	"github.com/pgidem/pgidem/internal/store"
 )
 
@@ -25,6 +26,11 @@ func shownKey(state store.State) store.Record {
 func TestWhatAnOperatorMayDoWithAKey(t *testing.T) {
 	reserved := shownKey(store.StateOpen)
 	reserved.Attempts = 0
+	parked, undoable, decided := shownKey(store.StateInDoubt), shownKey(store.StateOpen), shownKey(store.StateInDoubt)
+	parked.Registered, decided.Registered = &store.Registered{}, &store.Registered{}
+	undoable.Steps = append(undoable.Steps, store.StoredStep{Step: store.Step{Name: "refund", Kind: store.KindUndo}})
+	value, declined, lost := result.EncodeJSON([]byte("1")), result.EncodeFinal(&result.FinalError{Code: "declined"}), result.EncodeFailure(errors.New("NaN"))
+	decided.Steps = append(decided.Steps, store.StoredStep{Step: store.Step{Kind: store.KindDecision, Result: declined}})
 	recorded := func(action, step string, after time.Duration) []store.AuditRow {
 		return []store.AuditRow{{Action: action, Step: step, At: keyCreated.Add(after)}}
 	}
@@ -33,6 +39,7 @@ func TestWhatAnOperatorMayDoWithAKey(t *testing.T) {
 		replace      bool
 		key          store.Record
 		history      []store.AuditRow
+		replaced     []byte
 		want         store.Status
 		refusal      string
 	}{
@@ -52,6 +59,22 @@ func TestWhatAnOperatorMayDoWithAKey(t *testing.T) {
 		"delete done":        {action: AuditDelete, key: shownKey(store.StateDone)},
 		"delete reserved":    {action: AuditDelete, key: reserved},
 		"delete running":     {action: AuditDelete, key: shownKey(store.StateRunning), refusal: "live lease"},
+
+		"retry parked":       {action: AuditRetry, key: parked, want: store.StatusOpen},
+		"retry being undone": {action: AuditRetry, key: decided, want: store.StatusOpen},
+		"retry a key of Do":  {action: AuditRetry, key: undoable, refusal: "only its caller"},
+		"retry done":         {action: AuditRetry, key: shownKey(store.StateDone), refusal: "the key is done"},
+		"abort parked":       {action: AuditAbort, key: parked, want: store.StatusOpen},
+		"abort with an undo": {action: AuditAbort, key: undoable, want: store.StatusOpen},
+		"abort without one":  {action: AuditAbort, key: shownKey(store.StateStuck), refusal: "has no undo"},
+		"abort twice":        {action: AuditAbort, key: decided, refusal: "being undone already"},
+		"abort running":      {action: AuditAbort, key: shownKey(store.StateRunning), refusal: "live lease"},
+
+		"replace a lost result":  {action: AuditRecordResult, replace: true, key: shownKey(store.StateDone), replaced: lost, want: store.StatusDone},
+		"replace a key's error":  {action: AuditRecordResult, replace: true, key: shownKey(store.StateDone), replaced: declined, refusal: "none to replace"},
+		"replace a lost step":    {action: AuditRecordStep, step: "charge", replace: true, key: parked, replaced: lost, want: store.StatusOpen},
+		"replace a step's error": {action: AuditRecordStep, step: "charge", replace: true, key: parked, replaced: declined, want: store.StatusOpen},
+		"replace a step's value": {action: AuditRecordStep, step: "charge", replace: true, key: parked, replaced: value, refusal: "none to replace"},
 
 		"replace an operator's result": {
 			action: AuditRecordResult, replace: true, key: shownKey(store.StateDone),
@@ -84,7 +107,7 @@ func TestWhatAnOperatorMayDoWithAKey(t *testing.T) {
 		},
 	} {
 		order := Order{Audit: store.Audit{Action: tc.action, Step: tc.step}, Revision: Revision(tc.key.Version), Replace: tc.replace}
-		status, err := order.Judge(tc.key, tc.history)
+		status, err := order.Judge(tc.key, tc.history, tc.replaced)
 		if tc.refusal == "" && (err != nil || status != tc.want) {
 			t.Errorf("%s: %q, %v; want %q", name, status, err, tc.want)
 		}
@@ -103,7 +126,7 @@ func TestAnOrderIsForTheRevisionThatWasShown(t *testing.T) {
 	} {
 		key := shownKey(store.StateStuck)
 		write(&key)
-		if _, err := order.Judge(key, nil); !errors.Is(err, ErrChanged) {
+		if _, err := order.Judge(key, nil, nil); !errors.Is(err, ErrChanged) {
 			t.Errorf("after %s: %v; want ErrChanged", name, err)
 		}
 	}

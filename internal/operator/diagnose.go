@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -16,6 +17,8 @@ const (
 	oldestPostgres = 14_00_00
 	// largeBacklog is where expired keys are worth a warning, if they also outnumber the rest.
 	largeBacklog = 10_000
+	// overdueAfter is far longer than an instance that has registered an operation leaves it waiting.
+	overdueAfter = 5 * time.Minute
 )
 
 // The values of idem.Severity.
@@ -63,7 +66,7 @@ func Diagnose(ctx context.Context, e *engine.Engine) []Finding {
 	findings = append(findings, privileges)
 	switch stats, err := Count(ctx, e); {
 	case err == nil:
-		return append(findings, diagnoseBacklog(stats.Keys), diagnoseStuck(stats))
+		return slices.Concat(findings, []Finding{diagnoseBacklog(stats.Keys), diagnoseStuck(stats)}, diagnoseOperations(ctx, e))
 	case privileges.Severity == failure:
 		return findings
 	default:
@@ -132,7 +135,7 @@ func diagnoseSchema(relations []store.Relation, schema string) (map[string]store
 	case len(tables) == len(grants):
 		return tables, Finding{"schema", ok, fmt.Sprintf("the tables are in schema %q", tables["idem_keys"].Schema), ""}
 	case len(tables) > 0:
-		return tables, Finding{"schema", failure, "some of the tables are missing", "apply the missing statements of `idemctl migrate sql`"}
+		return tables, Finding{"schema", failure, "some of the tables are missing", "run `idemctl migrate up`, or apply the missing statements of `idemctl migrate sql`"}
 	case len(elsewhere) > 0:
 		return tables, Finding{
 			"schema", failure, fmt.Sprintf("the tables are not where this connection looks, but they are in %q", elsewhere),
@@ -196,4 +199,21 @@ func diagnoseStuck(stats Stats) Finding {
 		detail += fmt.Sprintf(", %d open and half done", open)
 	}
 	return Finding{"stuck_keys", warning, detail, "list them with `idemctl stuck --half-done`, and settle them with `idemctl resolve`"}
+}
+
+// diagnoseOperations has a finding for each operation that no instance picks up.
+func diagnoseOperations(ctx context.Context, e *engine.Engine) (findings []Finding) {
+	const fix = "run an instance that registers this name, has the encryption keys and does not turn RecoverEvery off; if some do, they are behind"
+	err := e.Operate(ctx, func(ctx context.Context, db *store.Store) error {
+		overdue, err := db.Overdue(ctx, overdueAfter)
+		for _, o := range overdue {
+			detail := fmt.Sprintf("no instance picks up %q; keys due for over %.0f minutes: %d", o.Name, overdueAfter.Minutes(), o.Keys)
+			findings = append(findings, Finding{"operations", warning, detail, fix})
+		}
+		return err
+	})
+	if err != nil {
+		return []Finding{{"operations", warning, err.Error(), "mend that, and run the checks again"}}
+	}
+	return findings
 }

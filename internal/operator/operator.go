@@ -1,27 +1,38 @@
 // Package operator reads, settles and sweeps keys for the people who run a service. What it may do
-// to a key is for the engine's rules to say.
+// to a key is for the engine's rules to say. Its aliases let package idem do without the store.
 package operator
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"time"
 
 	"github.com/pgidem/pgidem/internal/engine"
 	"github.com/pgidem/pgidem/internal/store"
 )
 
-// What package idem fills in or converts.
 type (
-	State    = store.State
-	Region   = store.Region
-	Search   = store.Search
-	Cursor   = store.Cursor
-	Record   = store.Record
-	Audit    = store.Audit
+	// State is a key's.
+	State = store.State
+	// Region is a set of scopes.
+	Region = store.Region
+	// Search selects keys.
+	Search = store.Search
+	// Cursor is where a Search goes on.
+	Cursor = store.Cursor
+	// Record is a key that a Search has found.
+	Record = store.Record
+	// Audit says who orders a change, and why.
+	Audit = store.Audit
+	// AuditRow is a stored Audit.
 	AuditRow = store.AuditRow
+	// Finished is a key to import.
 	Finished = store.Finished
+)
+
+// The kinds of steps that package idem tells from the rest.
+const (
+	KindUndo     = store.KindUndo
+	KindDecision = store.KindDecision
 )
 
 // Find returns the keys that match, oldest first. If the search names a key, it also returns what
@@ -34,6 +45,20 @@ func Find(ctx context.Context, e *engine.Engine, search Search) (keys []Record, 
 		return err
 	})
 	return keys, history, err
+}
+
+// ReadResult returns all of a key's stored result, or nil if the key has changed since it was read.
+func ReadResult(ctx context.Context, e *engine.Engine, key Record) (stored []byte, err error) {
+	namespace, scope := engine.SplitScope(key.Scope)
+	search := Search{Key: key.Key, Region: Region{Prefix: namespace.StoredScope(""), Scopes: []string{scope}}, WithResult: true, Limit: 1}
+	err = e.Operate(ctx, func(ctx context.Context, db *store.Store) error {
+		found, err := db.Find(ctx, search)
+		if len(found) == 1 && found[0].Token == key.Token {
+			stored = found[0].Result
+		}
+		return err
+	})
+	return stored, err
 }
 
 // Stats describe all keys.
@@ -63,63 +88,4 @@ func Count(ctx context.Context, e *engine.Engine) (Stats, error) {
 		return err
 	})
 	return stats, err
-}
-
-// A Change is an order for the one key that its search finds.
-type Change struct {
-	engine.Order
-	Search Search
-	Result []byte // encoded and not yet sealed, or nil
-	DryRun bool
-}
-
-// Apply makes the change if the rules allow it.
-func (c Change) Apply(ctx context.Context, e *engine.Engine) error {
-	keys, history, err := Find(ctx, e, c.Search)
-	if err != nil {
-		return err
-	}
-	if len(keys) == 0 {
-		return engine.ErrNotFound
-	}
-	override := store.Override{Seen: keys[0].Version, Token: engine.NewToken(), Audit: c.Audit, Retention: keys[0].Retention}
-	if override.Status, err = c.Judge(keys[0], history); err != nil {
-		return err
-	}
-	if override.Result, err = c.seal(e, keys[0]); err != nil || c.DryRun {
-		return err
-	}
-	if c.Step != "" {
-		step := keys[0].Step(c.Step).Step
-		step.Revision, step.Pending, step.Result = step.Revision+1, false, override.Result
-		override.Step, override.Result = &step, nil
-	}
-	override.Schedule = &store.Schedule{ExcusedAttempts: keys[0].Attempts} // which changes nothing for a key that is no operation's
-	var made bool
-	err = e.Operate(ctx, func(ctx context.Context, db *store.Store) error {
-		made, err = db.Override(ctx, override)
-		return err
-	})
-	switch {
-	case errors.Is(err, store.ErrBusy):
-		return engine.ErrKeyLocked
-	case err != nil:
-		return fmt.Errorf("%w (look at the key's audit records to see whether the change was made)", err)
-	case !made:
-		return engine.ErrChanged
-	}
-	return nil
-}
-
-func (c Change) seal(e *engine.Engine, key Record) ([]byte, error) {
-	if c.Result == nil {
-		return nil, nil
-	}
-	// With other keys than the application's, the result would be unreadable or unencrypted.
-	for _, step := range key.Steps {
-		if _, err := e.Open(key.ID, step.Name, step.Result); err != nil && step.Result != nil && step.Name != c.Step {
-			return nil, err
-		}
-	}
-	return e.Seal(key.ID, c.Step, c.Result)
 }

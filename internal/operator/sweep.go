@@ -9,6 +9,9 @@ import (
 	"github.com/pgidem/pgidem/internal/store"
 )
 
+// endOfTime is later than any write.
+var endOfTime = time.Date(9999, time.January, 1, 0, 0, 0, 0, time.UTC)
+
 // A Sweep deletes keys in batches. idem.PruneOptions documents most of its fields.
 type Sweep struct {
 	engine.SweepRule
@@ -16,6 +19,9 @@ type Sweep struct {
 	Audit          Audit
 	Erase          bool // audit every key, and keep those written after UnchangedSince
 	UnchangedSince time.Time
+	Labels         map[string]string // with Erase, as is PurgeAudit
+	PurgeAudit     bool
+	AuditOlderThan time.Duration
 	OlderThan      time.Duration
 	CountKept      bool // also those that are not due, which takes a scan
 	DryRun         bool
@@ -30,32 +36,62 @@ type Sweep struct {
 
 // A Tally is what a sweep has done so far.
 type Tally struct {
-	Keys      map[engine.Fate]int64
-	Leases    int64
-	StartedAt time.Time
+	Keys                 map[engine.Fate]int64
+	Leases, AuditRecords int64
+	StartedAt            time.Time
 }
 
 // Run sweeps. It stops between batches, so the tally is exact beside any error.
 func (s Sweep) Run(ctx context.Context, e *engine.Engine) (Tally, error) {
 	s.tally.Keys = map[engine.Fate]int64{}
+	if s.PurgeAudit || s.AuditOlderThan > 0 {
+		if err := s.checkMayPurge(ctx, e); err != nil {
+			return s.tally, err
+		}
+	}
 	err := e.Operate(ctx, func(ctx context.Context, db *store.Store) (err error) {
 		if s.tally.StartedAt, err = db.Now(ctx); err != nil {
 			return err
 		}
 		s.changedAfter = s.cutOff()
-		if err := s.deleteKeys(ctx, db); err != nil || s.Erase {
-			return err
+		if s.Erase {
+			return s.runErasure(ctx, db)
 		}
-		if err := s.deleteLeases(ctx, db); err != nil || !s.CountKept || s.BeforeRetention {
-			return err
-		}
-		notDue, err := db.Count(ctx, s.Region, s.tally.StartedAt, s.changedAfter)
-		for _, class := range notDue {
-			s.tally.Keys[s.FateOf(store.State(class.State), class.Resumable, class.Recent, false)] += class.Keys
-		}
-		return err
+		return s.runPrune(ctx, db)
 	})
 	return s.tally, err
+}
+
+func (s *Sweep) runErasure(ctx context.Context, db *store.Store) error {
+	if s.PurgeAudit && !s.DryRun {
+		audit := Audit{Action: engine.AuditPurge, Actor: s.Audit.Actor, Reason: s.Audit.Reason}
+		if err := db.RecordPurge(ctx, purgeLog, audit); err != nil {
+			return err
+		}
+	}
+	if err := s.deleteKeys(ctx, db); err != nil || !s.PurgeAudit || len(s.Labels) > 0 {
+		return err
+	}
+	return s.purgeRegion(ctx, db, endOfTime)
+}
+
+func (s *Sweep) runPrune(ctx context.Context, db *store.Store) error {
+	if err := s.deleteKeys(ctx, db); err != nil {
+		return err
+	}
+	if s.AuditOlderThan > 0 {
+		if err := s.purgeRegion(ctx, db, s.tally.StartedAt.Add(-s.AuditOlderThan)); err != nil {
+			return err
+		}
+	}
+	if err := s.deleteLeases(ctx, db); err != nil || !s.CountKept || s.BeforeRetention {
+		return err
+	}
+	notDue, err := db.Count(ctx, s.Region, s.tally.StartedAt, s.changedAfter)
+	for _, class := range notDue {
+		s.tally.Keys[s.FateOf(store.State(class.State), class.Resumable, class.Recent, false)] += class.Keys
+	}
+	return err
 }
 
 func (s *Sweep) cutOff() time.Time {
@@ -65,18 +101,18 @@ func (s *Sweep) cutOff() time.Time {
 	case s.OlderThan > 0:
 		return s.tally.StartedAt.Add(-s.OlderThan)
 	}
-	return time.Date(9999, time.January, 1, 0, 0, 0, 0, time.UTC) // later than any write
+	return endOfTime
 }
 
 func (s *Sweep) deleteKeys(ctx context.Context, db *store.Store) (err error) {
-	until := s.tally.StartedAt
+	walk := store.Walk{Region: s.Region, Labels: s.Labels, Until: s.tally.StartedAt, Size: s.BatchSize}
 	if s.BeforeRetention {
-		if until, err = db.LastRetryUntil(ctx); err != nil {
+		if walk.Until, err = db.LastRetryUntil(ctx); err != nil {
 			return err
 		}
 	}
 	pace := pace{countedTo: s.tally.StartedAt}
-	return db.Walk(ctx, s.Region, until, s.BatchSize, func(keys []store.Candidate) error {
+	return db.Walk(ctx, walk, func(keys []store.Candidate) error {
 		deleted, err := s.deleteBatch(ctx, db, keys)
 		if err != nil {
 			return err
@@ -120,6 +156,8 @@ func (s *Sweep) deleteBatch(ctx context.Context, db *store.Store, keys []store.C
 
 func (s *Sweep) remove(ctx context.Context, db *store.Store, keys []store.Candidate, audited bool) (int64, error) {
 	switch {
+	case s.PurgeAudit:
+		return s.erase(ctx, db, keys)
 	case s.DryRun:
 		return int64(len(keys)), nil
 	case audited:

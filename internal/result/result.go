@@ -24,6 +24,9 @@ const (
 	maxBytes = 64 << 20
 )
 
+// ErrUnencodable is Parse's error for what EncodeFailure stored.
+var ErrUnencodable = errors.New("the work was done, but its result could not be encoded")
+
 // FinalError is documented in package idem, which exports it.
 type FinalError struct {
 	Code    string // for programs: "card_declined"
@@ -74,7 +77,7 @@ func Parse(stored []byte) (json []byte, final *FinalError, err error) {
 		case kindValue:
 			return rest, nil, nil
 		case kindUnencodable:
-			return nil, nil, fmt.Errorf("the work was done, but its result could not be encoded: %s", rest)
+			return nil, nil, fmt.Errorf("%w: %s", ErrUnencodable, rest)
 		case kindFinal:
 			if length, size := binary.Uvarint(rest); size > 0 && length <= uint64(len(rest[size:])) {
 				texts := rest[size:]

@@ -1,20 +1,34 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/pgidem/pgidem/db"
 )
 
-// A Region is a set of stored scopes. The zero Region is all of them.
+// resultStartBytes is enough of a result to tell an error's code or a response's status, as a rule.
+const resultStartBytes = 1024
+
+// A Region is a set of scopes. The zero Region is all of them.
 type Region struct {
-	Prefix string
-	Scopes []string // nil for any
+	Prefix string   // of the stored scope: a namespace and its colon, or the start of many
+	Scopes []string // without their namespace; nil for any
+}
+
+// exactScope returns the stored scope if the region has just one, so that an index can find it.
+func (r Region) exactScope() string {
+	if strings.HasSuffix(r.Prefix, ":") && len(r.Scopes) == 1 {
+		return r.Prefix + r.Scopes[0]
+	}
+	return ""
 }
 
 // A Cursor is the last row that was read, in an order of time and then ID.
@@ -34,7 +48,8 @@ type Search struct {
 	After                Cursor // by CreatedAt
 	Limit                int
 
-	WithSteps, WithResult bool
+	WithSteps                              bool // and what is stored of a registered operation
+	WithResult, WithResultStart, WithInput bool
 }
 
 // A Record is all that is stored of a key, but its fingerprint.
@@ -47,27 +62,35 @@ type Record struct {
 	Labels                      map[string]string
 	Resumable                   bool         // as in Row
 	Steps                       []StoredStep // in order, if the search asked for them
-	Result                      []byte
+	Result                      []byte       // or its start, or none, as the search asked
+	ResultBytes                 int
+	Registered                  *Registered // nil unless it is an unfinished operation
 
 	CreatedAt, ClaimedAt, LeaseUntil, RetryUntil, ExpiresAt time.Time
 	ReadAt                                                  time.Time // by the database's clock
 }
 
+// Registered is what is stored of a registered operation until it has a result.
+type Registered struct {
+	DueAt time.Time // zero while it is parked
+	Input []byte    // or its start, unless the search asked for it
+}
+
 // Find returns the keys that match, oldest first.
 func (s *Store) Find(ctx context.Context, search Search) ([]Record, error) {
 	params := db.ListKeysParams{
-		Key: search.Key, ScopePrefix: search.Prefix, Scopes: search.Scopes, Operation: search.Operation, Labels: "{}",
+		Key: search.Key, ScopePrefix: search.Prefix, Scopes: search.Scopes, Operation: search.Operation, Labels: cmp.Or(labelsJSON(search.Labels), "{}"),
 		WithDone: true, OlderThanMs: milliseconds(search.OlderThan), NewerThanMs: milliseconds(search.NewerThan),
 		AfterTime: search.After.Time, AfterKey: search.After.Key, AfterScope: search.After.Scope,
-		MaxKeys: int64(search.Limit), WithSteps: search.WithSteps, WithResult: search.WithResult,
+		MaxKeys: int64(search.Limit), WithSteps: search.WithSteps,
+		ExactScope: search.exactScope(),
+	}
+	if search.WithResult || search.WithResultStart {
+		params.MaxResultBytes = bytesToRead(search.WithResult)
 	}
 	if states := search.States; len(states) > 0 {
 		params.States = states
 		params.WithDone = slices.Contains(states, string(StateDone)) || slices.Contains(states, string(StateExpired))
-	}
-	if len(search.Labels) > 0 {
-		labels, _ := json.Marshal(search.Labels) // strings cannot fail
-		params.Labels = string(labels)
 	}
 	rows, err := inspect(ctx, s, (*db.Queries).ListKeys, params)
 	if err != nil {
@@ -76,16 +99,38 @@ func (s *Store) Find(ctx context.Context, search Search) ([]Record, error) {
 	records := make([]Record, len(rows))
 	for i, row := range rows {
 		var steps []db.ReadStepsRow
+		var registered db.InspectOperationRow
 		if search.WithSteps && row.Resumable {
-			if err := s.operate(ctx, readAllSteps(ID{Key: row.Key, Scope: row.Scope}, &steps)); err != nil {
+			params := db.InspectOperationParams{Key: row.Key, Scope: row.Scope, MaxInputBytes: bytesToRead(search.WithInput)}
+			readRegistered := intoOptional(&registered, (*db.Queries).InspectOperation, params)
+			if err := s.operate(ctx, readAllSteps(ID{Key: row.Key, Scope: row.Scope}, &steps), readRegistered); err != nil {
 				return nil, err
 			}
 		}
 		if records[i], err = parseRecord(row, steps); err != nil {
 			return nil, fmt.Errorf("key %q is in a format that this version does not know: %w", row.Key, err)
 		}
+		records[i].Registered = parseRegistered(registered)
 	}
 	return records, nil
+}
+
+func bytesToRead(whole bool) int32 {
+	if whole {
+		return math.MaxInt32 - 1 // substr adds its start to this
+	}
+	return resultStartBytes
+}
+
+func parseRegistered(row db.InspectOperationRow) *Registered {
+	switch {
+	case row.Input == nil:
+		return nil
+	case row.DueAt == nil:
+		return &Registered{Input: row.Input}
+	default:
+		return &Registered{Input: row.Input, DueAt: *row.DueAt}
+	}
 }
 
 func parseRecord(row db.ListKeysRow, steps []db.ReadStepsRow) (_ Record, err error) {
@@ -97,7 +142,7 @@ func parseRecord(row db.ListKeysRow, steps []db.ReadStepsRow) (_ Record, err err
 		Operation: row.Operation, Owner: row.Owner, LastError: row.LastError, Attempts: int(row.Attempts),
 		AtMostOnce: row.AtMostOnce, Retention: time.Duration(row.RetentionMs) * time.Millisecond, Result: row.Result,
 		CreatedAt: row.CreatedAt, ClaimedAt: row.ClaimedAt, LeaseUntil: row.LeaseUntil, RetryUntil: row.RetryUntil,
-		ExpiresAt: row.ExpiresAt, ReadAt: row.ReadAt, Resumable: row.Resumable,
+		ExpiresAt: row.ExpiresAt, ReadAt: row.ReadAt, Resumable: row.Resumable, ResultBytes: int(row.ResultBytes),
 	}
 	r.Steps, err = mergeSteps(row.StepsStarted, row.StepsFinished, steps)
 	return r, errors.Join(err, json.Unmarshal([]byte(row.Labels), &r.Labels))
@@ -147,11 +192,14 @@ func (s *Store) TableBytes(ctx context.Context) (int64, error) {
 	return read(ctx, s, (*db.Queries).TableBytes)
 }
 
-// What the doctor reads.
-type (
-	Server   = db.DescribeServerRow
-	Relation = db.FindRelationsRow
-)
+// Server is what the doctor reads of the server and the connection.
+type Server = db.DescribeServerRow
+
+// Relation is what the doctor reads of a table or a view.
+type Relation = db.FindRelationsRow
+
+// Overdue is the number of one operation's keys that nobody picks up.
+type Overdue = db.CountOverdueOperationsRow
 
 // Describe returns the server's settings, and pgidem's tables and views in every schema.
 func (s *Store) Describe(ctx context.Context) (server Server, relations []Relation, err error) {
@@ -159,4 +207,9 @@ func (s *Store) Describe(ctx context.Context) (server Server, relations []Relati
 		relations, err = read(ctx, s, (*db.Queries).FindRelations)
 	}
 	return server, relations, err
+}
+
+// Overdue counts, by name, the operations that have been due for so long and that nobody is running.
+func (s *Store) Overdue(ctx context.Context, by time.Duration) ([]Overdue, error) {
+	return inspect(ctx, s, (*db.Queries).CountOverdueOperations, milliseconds(by))
 }

@@ -67,13 +67,13 @@ type Audit struct {
 type Override struct {
 	Seen  Version
 	Token int64 // the new one
-	Audit Audit
+	Audit Audit // with no action, none is recorded
 
 	// Status is what the key is left as. With none it is deleted.
 	Status    Status
 	Retention time.Duration
 	Result    []byte    // the key's
-	Step      *Step     // to write, or nil
+	Steps     []Step    // to write
 	Schedule  *Schedule // if the key is a registered operation's
 }
 
@@ -97,12 +97,15 @@ func override(o Override, seized *int64) []statement {
 			Action: o.Audit.Action, Step: o.Audit.Step, Actor: o.Audit.Actor, Reason: o.Audit.Reason,
 		})
 	}
-	statements := []statement{exec((*db.Queries).AwaitSteps, db.AwaitStepsParams(hold.ID)), seize, record}
+	statements := []statement{exec((*db.Queries).AwaitSteps, db.AwaitStepsParams(hold.ID)), seize}
+	if o.Audit.Action != "" {
+		statements = append(statements, record)
+	}
 	if o.Status == "" {
 		return append(statements, forgetKey(hold))
 	}
-	if o.Step != nil {
-		statements = append(statements, writeStep(&StepWrite{Hold: hold, Step: *o.Step, First: true}, new(int64))...)
+	for i, step := range o.Steps {
+		statements = append(statements, writeStep(&StepWrite{Hold: hold, Step: step, First: i == 0}, new(int64))...)
 	}
 	save := &Save{Hold: hold, Status: o.Status, Result: o.Result, Retention: o.Retention, Schedule: o.Schedule}
 	return append(statements, saveKey(save, new(bool))...) // which finds its token whenever seize has set it

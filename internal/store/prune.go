@@ -14,6 +14,16 @@ type Candidate struct {
 	Version
 	RetryUntil time.Time
 	Resumable  bool
+	StepNames  []string // if the Walk asks for them
+}
+
+// A Walk selects the keys whose retry_until is no later than Until.
+type Walk struct {
+	Region
+	Labels        map[string]string
+	Until         time.Time
+	Size          int // of each batch but the last
+	WithStepNames bool
 }
 
 func pinWalk(ctx context.Context, conn db.DBTX) error { return db.New(conn).PinWalk(ctx) }
@@ -31,10 +41,12 @@ func (s *Store) CountDueSince(ctx context.Context, since time.Time) (due db.Coun
 	return due, err
 }
 
-// Walk visits the keys whose retry_until is no later than until, in the order of its index. Only
-// the last batch has fewer keys than size.
-func (s *Store) Walk(ctx context.Context, in Region, until time.Time, size int, visit func([]Candidate) error) error {
-	params := db.WalkKeysParams{Until: until, ScopePrefix: in.Prefix, Scopes: in.Scopes, MaxKeys: int64(size)}
+// Walk visits keys in batches, in the order of retry_until's index.
+func (s *Store) Walk(ctx context.Context, w Walk, visit func([]Candidate) error) error {
+	params := db.WalkKeysParams{
+		ScopePrefix: w.Prefix, Scopes: w.Scopes, Labels: labelsJSON(w.Labels),
+		Until: w.Until, MaxKeys: int64(w.Size), WithStepNames: w.WithStepNames,
+	}
 	for {
 		var rows []db.WalkKeysRow
 		err := s.operate(ctx, s.detectCitus, pinSettings(Timeout), pinWalk, flushPromptly, into(&rows, (*db.Queries).WalkKeys, params))
@@ -44,10 +56,10 @@ func (s *Store) Walk(ctx context.Context, in Region, until time.Time, size int, 
 		keys := make([]Candidate, len(rows))
 		for i, row := range rows {
 			hold := Hold{ID: ID{Key: row.Key, Scope: row.Scope}, Token: row.Token}
-			keys[i] = Candidate{Version{hold, State(row.State), Status(row.Status), row.UpdatedAt}, row.RetryUntil, row.Resumable}
+			keys[i] = Candidate{Version{hold, State(row.State), Status(row.Status), row.UpdatedAt}, row.RetryUntil, row.Resumable, row.StepNames}
 			params.AfterTime, params.AfterKey, params.AfterScope = row.RetryUntil, row.Key, row.Scope
 		}
-		if err := visit(keys); err != nil || len(keys) < size {
+		if err := visit(keys); err != nil || len(keys) < w.Size {
 			return err
 		}
 	}
@@ -80,7 +92,7 @@ func pruneKey(key Candidate, deleted *int64) []statement {
 	return []statement{into(deleted, (*db.Queries).PruneKey, db.PruneKeyParams{Key: key.Key, Scope: key.Scope, Token: key.Token})}
 }
 
-// Delete is Prune for keys in any state, which it seizes with token. Each gets an audit record.
+// Delete is Prune for keys in any state, which it seizes with token. Each gets the audit record, if there is one.
 func (s *Store) Delete(ctx context.Context, keys []Candidate, token int64, audit Audit) (int64, error) {
 	return s.deleteEach(ctx, keys, maxBatchItems, func(key Candidate, deleted *int64) []statement {
 		return override(Override{Seen: key.Version, Token: token, Audit: audit}, deleted)
@@ -97,9 +109,7 @@ func (s *Store) deleteEach(ctx context.Context, keys []Candidate, groupSize int,
 		}
 		switch err := s.operate(ctx, statements...); {
 		case err == nil:
-			for _, one := range deleted {
-				total += one
-			}
+			total += sum(deleted)
 		case !errors.Is(err, ErrBusy):
 			return total, err
 		case len(group) > 1:

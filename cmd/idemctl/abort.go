@@ -1,0 +1,57 @@
+package main
+
+import (
+	"context"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pgidem/pgidem/idem"
+)
+
+func (a *app) abortCommand() *cobra.Command {
+	var flags changeFlags
+	var encryption encryptionFlags
+	var final idem.FinalError
+	cmd := &cobra.Command{
+		Use:   "abort KEY",
+		Short: "Have an unfinished operation undone",
+		Long: `Decide that unfinished work is undone. An instance of the application runs the undos that it has
+registered, and then every retry gets a FinalError. The decision cannot be taken back.
+
+A registered operation is undone at once. A key of idem.Do is undone by its next retry.
+It refuses a key that has a live lease or has changed since it was shown.`,
+		Example: `  idemctl abort order-1001 --reason "the customer cancelled"
+  idemctl abort order-1001 --error-code out_of_stock --error-message "Sold out" --reason "no stock"`,
+		Args:              takes(1, 1, "one key"),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if strings.TrimSpace(final.Code) == "" {
+				return usageErrorf("--error-code is empty: give it a value, or leave the flag out")
+			}
+			encryptionKeys, err := encryption.keys()
+			if err != nil {
+				return err
+			}
+			return a.changeKey(cmd, args[0], &flags, encryptionKeys, keyChange{
+				question: "Undo this work, and end it with this error?", caveat: onlyUndosRun,
+				becomes: idem.StateOpen, records: &idem.Saved{Error: (*idem.SavedError)(&final)},
+				apply: func(ctx context.Context, client *idem.Client, id idem.KeyID, revision string, change idem.Change) error {
+					return client.Abort(ctx, id, revision, final, change)
+				},
+			})
+		},
+	}
+	flags.addTo(cmd)
+	encryption.addTo(cmd)
+	cmd.Flags().StringVar(&final.Code, "error-code", "aborted", "the `code` of the FinalError that callers get")
+	cmd.Flags().StringVar(&final.Message, "error-message", "", "its `message`")
+	return cmd
+}
+
+func onlyUndosRun(k idem.KeyDetail) string {
+	if k.Undo == nil {
+		return "This work has registered no undo, so whatever its steps did stays done."
+	}
+	return ""
+}

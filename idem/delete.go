@@ -1,0 +1,50 @@
+package idem
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/pgidem/pgidem/internal/engine"
+	"github.com/pgidem/pgidem/internal/operator"
+)
+
+// Delete removes a key in any state but running, so that a retry runs its work from the start, with
+// the same downstream keys. Its audit records stay. It takes revision and refuses as
+// [Client.Resolve] does.
+func (c *Client) Delete(ctx context.Context, id KeyID, revision string, change Change) error {
+	return c.change(ctx, id, revision, engine.AuditDelete, Resolution{Change: change})
+}
+
+// A ScopeDeletion configures [Client.DeleteScope]. It must name a scope or a label.
+type ScopeDeletion struct {
+	Within
+	Change
+	// Labels narrows it to the keys that have all of these.
+	Labels map[string]string
+
+	// PurgeAudit deletes the keys' audit records too, and writes one in all, under the key
+	// "idemctl-purges". Without Labels that includes the records of keys which are gone already.
+	// The role needs DELETE on idem_audit.
+	PurgeAudit bool
+
+	// UnchangedSince keeps the keys that were written later. Give it the [PruneReport.StartedAt]
+	// of the dry run that the operator saw. Default: the start of this call.
+	UnchangedSince time.Time
+}
+
+// DeleteScope is [Client.Delete] for all the keys of a scope or a label, with their steps and
+// inputs. It keeps and counts those that have a live lease or have changed. It reads the whole
+// table, and stops as [Client.Prune] does.
+func (c *Client) DeleteScope(ctx context.Context, d ScopeDeletion) (PruneReport, error) {
+	if len(d.Scopes) == 0 && len(d.Labels) == 0 {
+		return PruneReport{}, errors.New("pgidem: DeleteScope needs a scope or a label")
+	}
+	if err := engine.CheckFilter("", nil, d.Labels); err != nil {
+		return PruneReport{}, err
+	}
+	opts := PruneOptions{Within: d.Within, Change: d.Change, BeforeRetention: true, HalfDone: true}
+	return c.sweep(ctx, opts, operator.Sweep{
+		Audit: operator.Audit{Action: engine.AuditDelete}, Erase: true, Labels: d.Labels, PurgeAudit: d.PurgeAudit, UnchangedSince: d.UnchangedSince,
+	})
+}

@@ -1,0 +1,102 @@
+package operator
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/pgidem/pgidem/internal/engine"
+	"github.com/pgidem/pgidem/internal/store"
+)
+
+// A Change is an order for the one key that its search finds.
+type Change struct {
+	engine.Order
+	Search Search
+	Result []byte // encoded and not yet sealed, or nil
+	DryRun bool
+}
+
+// Apply makes the change if the rules allow it.
+func (c Change) Apply(ctx context.Context, e *engine.Engine) error {
+	c.Search.WithResult, c.Search.WithInput = c.Replace, c.Result != nil
+	keys, history, err := Find(ctx, e, c.Search)
+	if err != nil {
+		return err
+	}
+	if len(keys) == 0 {
+		return engine.ErrNotFound
+	}
+	override, err := c.plan(e, keys[0], history)
+	if err != nil || c.DryRun {
+		return err
+	}
+	var made bool
+	err = e.Operate(ctx, func(ctx context.Context, db *store.Store) error {
+		made, err = db.Override(ctx, override)
+		return err
+	})
+	switch {
+	case errors.Is(err, store.ErrBusy):
+		return engine.ErrKeyLocked
+	case err != nil:
+		return fmt.Errorf("%w (look at the key's audit records to see whether the change was made)", err)
+	case !made:
+		return engine.ErrChanged
+	}
+	return nil
+}
+
+func (c Change) plan(e *engine.Engine, key Record, history []AuditRow) (store.Override, error) {
+	replaced, openErr := c.openReplaced(e, key)
+	status, err := c.Judge(key, history, replaced)
+	if err != nil {
+		// An operator's own result may be replaced unread, since it may be under the wrong key.
+		return store.Override{}, cmp.Or(openErr, err)
+	}
+	sealed, err := c.seal(e, key)
+	override := store.Override{
+		Seen: key.Version, Token: engine.NewToken(), Audit: c.Audit, Status: status, Retention: key.Retention, Steps: c.Steps(key, sealed),
+	}
+	if status == store.StatusDone {
+		override.Result = sealed
+	}
+	if key.Registered != nil {
+		override.Schedule = &store.Schedule{ExcusedAttempts: key.Attempts}
+	}
+	return override, err
+}
+
+func (c Change) openReplaced(e *engine.Engine, key Record) ([]byte, error) {
+	stored := key.Result
+	if c.Step != "" {
+		stored = key.Step(c.Step).Result
+	}
+	if !c.Replace || stored == nil {
+		return nil, nil
+	}
+	return e.Open(key.ID, c.Step, stored)
+}
+
+// seal first opens all that the application has stored for the key: with other encryption keys
+// than its own, the result would be unreadable or unencrypted.
+func (c Change) seal(e *engine.Engine, key Record) ([]byte, error) {
+	if c.Result == nil {
+		return nil, nil
+	}
+	for _, step := range key.Steps {
+		if step.Result == nil || (c.Step != "" && step.Name == c.Step) {
+			continue
+		}
+		if _, err := e.Open(key.ID, step.Name, step.Result); err != nil {
+			return nil, err
+		}
+	}
+	if key.Registered != nil {
+		if _, err := e.OpenInput(key.ID, key.Registered.Input); err != nil {
+			return nil, err
+		}
+	}
+	return e.Seal(key.ID, c.Step, c.Result)
+}

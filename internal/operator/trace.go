@@ -1,0 +1,41 @@
+package operator
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/pgidem/pgidem/internal/engine"
+	"github.com/pgidem/pgidem/internal/store"
+)
+
+const traceBatchSize = 10_000
+
+var errFound = errors.New("found")
+
+// Trace finds the key and the name that a downstream key was made from, or returns ErrNotFound.
+// That is a hash, so it tries every key with the names of its own steps and with otherNames.
+func Trace(ctx context.Context, e *engine.Engine, downstreamKey string, in Region, otherNames []string) (id store.ID, name string, _ error) {
+	try := func(keys []store.Candidate) error {
+		for _, key := range keys {
+			namespace, scope := engine.SplitScope(key.Scope)
+			for _, candidate := range slices.Concat(key.StepNames, otherNames) {
+				if engine.DownstreamKey(namespace, scope, key.Key, candidate) == downstreamKey {
+					id, name = key.ID, candidate
+					return errFound
+				}
+			}
+		}
+		return nil
+	}
+	err := e.Operate(ctx, func(ctx context.Context, db *store.Store) error {
+		return db.Walk(ctx, store.Walk{Region: in, Until: endOfTime, Size: traceBatchSize, WithStepNames: true}, try)
+	})
+	switch {
+	case errors.Is(err, errFound):
+		return id, name, nil
+	case err == nil:
+		err = engine.ErrNotFound
+	}
+	return store.ID{}, "", err
+}
