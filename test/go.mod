@@ -2,10 +2,27 @@ module github.com/pgidem/pgidem/test
 
 go 1.26.0
 
-require github.com/pgidem/pgidem v0.0.0-20261226074955-92fe05462598
+require (
+	github.com/pgidem/pgidem v0.0.0-20261226074955-92fe05462598
+	github.com/twmb/franz-go v1.22.3
+)
+
+require (
+	github.com/antithesishq/antithesis-sdk-go v0.9.0-default-no-op // indirect
+	github.com/google/go-tpm v0.9.8 // indirect
+	github.com/minio/highwayhash v1.0.4 // indirect
+	github.com/nats-io/jwt/v2 v2.8.3 // indirect
+	github.com/nats-io/nkeys v0.4.17 // indirect
+	github.com/nats-io/nuid v1.0.1 // indirect
+	github.com/pierrec/lz4/v4 v4.1.33 // indirect
+	github.com/riverqueue/river/riverdriver v0.51.2 // indirect
+	github.com/riverqueue/river/rivershared v0.51.2 // indirect
+	github.com/riverqueue/river/rivertype v0.51.2 // indirect
+)
 
 require (
 	github.com/grpc-ecosystem/grpc-gateway/v2 v2.31.0
+	github.com/twmb/franz-go/pkg/kmsg v1.15.1
 	go.uber.org/goleak v1.3.0
 )
 
@@ -71,6 +88,7 @@ require (
 require (
 	connectrpc.com/connect v1.21.1
 	github.com/anthropics/anthropic-sdk-go/v2 v2.19.0
+	github.com/aws/aws-lambda-go v1.55.1
 	github.com/bahlo/generic-list-go v0.2.0 // indirect
 	github.com/buger/jsonparser v1.1.2 // indirect
 	github.com/bytedance/gopkg v0.1.4 // indirect
@@ -109,7 +127,7 @@ require (
 	github.com/jinzhu/inflection v1.0.0 // indirect
 	github.com/jinzhu/now v1.1.5 // indirect
 	github.com/json-iterator/go v1.1.12 // indirect
-	github.com/klauspost/compress v1.20.3 // indirect
+	github.com/klauspost/compress v1.20.4 // indirect
 	github.com/klauspost/cpuid/v2 v2.4.1 // indirect
 	github.com/labstack/echo/v4 v4.16.6
 	github.com/labstack/echo/v5 v5.4.7
@@ -121,6 +139,8 @@ require (
 	github.com/modern-go/concurrent v0.0.0-20180306012644-bacd9c7ef1dd // indirect
 	github.com/modern-go/reflect2 v1.0.2 // indirect
 	github.com/molecule-man/go-brrr v1.3.1 // indirect
+	github.com/nats-io/nats-server/v2 v2.15.3
+	github.com/nats-io/nats.go v1.56.0
 	github.com/openai/openai-go/v3 v3.105.0
 	github.com/pb33f/ordered-map/v2 v2.3.1 // indirect
 	github.com/pelletier/go-toml/v2 v2.4.3 // indirect
@@ -130,20 +150,24 @@ require (
 	github.com/pgidem/pgidem/contrib/idemfiber v0.0.0-20261226074955-92fe05462598
 	github.com/pgidem/pgidem/contrib/idemgin v0.0.0-20261226074955-92fe05462598
 	github.com/pgidem/pgidem/contrib/idemgrpc v0.0.0-20261226074955-92fe05462598
+	github.com/pgidem/pgidem/contrib/idemkafka v0.0.0-20261226074955-92fe05462598
 	github.com/pgidem/pgidem/contrib/idemmcp v0.0.0-20261226074955-92fe05462598
 	github.com/pgidem/pgidem/contrib/idemotel v0.0.0-20261226074955-92fe05462598
 	github.com/pgidem/pgidem/contrib/internal v0.0.0-20261226074955-92fe05462598 // indirect
 	github.com/philhofer/fwd v1.2.1 // indirect
 	github.com/quic-go/qpack v0.6.0 // indirect
 	github.com/quic-go/quic-go v0.64.1 // indirect
+	github.com/riverqueue/river v0.51.2
+	github.com/riverqueue/river/riverdriver/riverpgxv5 v0.51.2
 	github.com/standard-webhooks/standard-webhooks/libraries v1.3.0
 	github.com/stripe/stripe-go/v85 v85.0.0
 	github.com/tidwall/gjson v1.20.1 // indirect
-	github.com/tidwall/match v1.1.1 // indirect
+	github.com/tidwall/match v1.2.0 // indirect
 	github.com/tidwall/pretty v1.2.1 // indirect
 	github.com/tidwall/sjson v1.2.5 // indirect
 	github.com/tinylib/msgp v1.6.5 // indirect
 	github.com/twitchyliquid64/golang-asm v0.15.1 // indirect
+	github.com/twmb/franz-go/pkg/kfake v0.0.0-20260918054303-01f206a7e32c
 	github.com/ugorji/go/codec v1.3.2 // indirect
 	github.com/valyala/bytebufferpool v1.0.0 // indirect
 	github.com/valyala/fasthttp v1.78.0 // indirect
@@ -189,3 +213,5 @@ replace github.com/pgidem/pgidem/contrib/idemfiber => ../contrib/idemfiber
 replace github.com/pgidem/pgidem/contrib/idemmcp => ../contrib/idemmcp
 
 replace github.com/pgidem/pgidem/contrib/idemotel => ../contrib/idemotel
+
+replace github.com/pgidem/pgidem/contrib/idemkafka => ../contrib/idemkafka

@@ -1,0 +1,123 @@
+package idemkafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/pgidem/pgidem/idem"
+)
+
+var (
+	errNoTransaction = errors.New("idemkafka: could not begin a transaction")
+	errOutOfOrder    = errors.New("idemkafka: a message was claimed behind one that must wait")
+)
+
+// applySpans applies the spans in one transaction, each up to its first record that must wait.
+func (c *Consumer) applySpans(ctx context.Context, spans ...*span) error {
+	err := errOutOfOrder
+	for errors.Is(err, errOutOfOrder) { // each time the spans are shorter
+		err = c.transact(ctx, func(ctx context.Context, tx pgx.Tx) error { return c.claimAndApply(ctx, tx, spans) })
+	}
+	if err != nil {
+		return err
+	}
+	for _, s := range spans {
+		s.finish()
+	}
+	return nil
+}
+
+func (c *Consumer) claimAndApply(ctx context.Context, tx pgx.Tx, spans []*span) error {
+	var records []*kgo.Record
+	var requests []idem.Request
+	for _, s := range spans {
+		for _, record := range s.records() {
+			records, requests = append(records, record), append(requests, c.request(record))
+		}
+	}
+
+	// Only the reports tell a record that is done from one that its successors must wait for. So
+	// unless all are fresh, the function runs after them.
+	var afterReports []*kgo.Record
+	reports, err := idem.DoBatchTx(ctx, c.client, tx, requests, func(ctx context.Context, tx pgx.Tx, fresh []int) error {
+		if len(fresh) == len(records) {
+			return c.fn(ctx, tx, records)
+		}
+		for _, i := range fresh {
+			afterReports = append(afterReports, records[i])
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if err := shorten(spans, reports); err != nil || len(afterReports) == 0 {
+		return err
+	}
+	return c.fn(ctx, tx, afterReports)
+}
+
+// shorten ends each span before its first record that must wait. It returns errOutOfOrder if the
+// transaction holds a later one.
+func shorten(spans []*span, reports []idem.Report) (err error) {
+	for _, s := range spans {
+		own := reports[:s.n]
+		reports = reports[s.n:]
+		first := slices.IndexFunc(own, func(r idem.Report) bool { return r.Err != nil })
+		if first < 0 {
+			continue
+		}
+		s.n, s.blocked = first, own[first].Err
+		if slices.ContainsFunc(own[first:], func(r idem.Report) bool { return r.Outcome == idem.OutcomeSaved }) {
+			err = errOutOfOrder
+		}
+	}
+	return err
+}
+
+// applyOne applies a record by itself. Only then is a FinalError known to be that record's.
+func (c *Consumer) applyOne(ctx context.Context, record *kgo.Record) error {
+	var gaveUp *idem.FinalError
+	err := c.transact(ctx, func(ctx context.Context, tx pgx.Tx) error {
+		result, err := idem.DoTx(ctx, c.client, tx, c.request(record), func(ctx context.Context, tx pgx.Tx) (*struct{}, error) {
+			return nil, c.fn(ctx, tx, []*kgo.Record{record})
+		})
+		final, isFinal := errors.AsType[*idem.FinalError](err)
+		switch {
+		case result.Replayed:
+			return nil
+		case !isFinal:
+			return err
+		}
+		if gaveUp = final; c.cfg.OnGiveUp == nil {
+			return nil
+		}
+		return c.cfg.OnGiveUp(ctx, tx, record, final)
+	})
+	if err == nil && gaveUp != nil {
+		c.log(record).WarnContext(ctx, "idemkafka: gave up on a message", "error", gaveUp)
+	}
+	return err
+}
+
+// transact commits what fn writes. A commit whose reply is lost counts as a failure, and the
+// retry finds the keys if it went through.
+func (c *Consumer) transact(ctx context.Context, fn func(context.Context, pgx.Tx) error) error {
+	limited, cancel := context.WithTimeout(ctx, c.cfg.Timeout)
+	defer cancel()
+	begin := fmt.Sprintf("BEGIN; SET LOCAL idle_in_transaction_session_timeout = %d", c.cfg.Timeout.Milliseconds())
+	tx, err := c.pool.BeginTx(limited, pgx.TxOptions{BeginQuery: begin})
+	if err != nil {
+		return fmt.Errorf("%w: %w", errNoTransaction, err)
+	}
+	defer tx.Rollback(limited) //nolint:errcheck // a rollback that fails closes the connection
+	if err := fn(limited, tx); err != nil {
+		return err
+	}
+	return tx.Commit(limited)
+}

@@ -1,0 +1,2 @@
+// Package queues runs the consumers of docs/queues.md against brokers, and kills them at work.
+package queues
