@@ -46,6 +46,15 @@ func New(client *idem.Client, cfg idemhttp.Config) (echo.MiddlewareFunc, error) 
 	}, nil
 }
 
+// Handler serves h, such as the handler from [idemhttp.NewOperation], so that [Scope] and [Context]
+// work in its functions.
+func Handler(h http.Handler) echo.HandlerFunc {
+	return func(c echo.Context) error {
+		h.ServeHTTP(c.Response(), enter(c))
+		return nil
+	}
+}
+
 // Scope makes an [idemhttp.Config.Scope] of a function that reads the caller from echo's context.
 func Scope(scope func(echo.Context) (string, error)) func(*http.Request) (string, error) {
 	if scope == nil {
@@ -55,7 +64,7 @@ func Scope(scope func(echo.Context) (string, error)) func(*http.Request) (string
 }
 
 // Context returns echo's context inside any function of the [idemhttp.Config] that [New] was given.
-// It returns nil for a request that has not come through [New]'s middleware.
+// It returns nil for a request that has not come through [New]'s middleware or [Handler].
 func Context(r *http.Request) echo.Context {
 	c, ok := r.Context().Value(contextKey{}).(echo.Context)
 	if ok {

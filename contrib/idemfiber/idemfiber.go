@@ -31,6 +31,17 @@ func New(client *idem.Client, cfg idemhttp.Config) (fiber.Handler, error) {
 	}, nil
 }
 
+// Handler serves h, such as the handler from [idemhttp.NewOperation], so that [Scope] and [Context]
+// work in its functions. The response is sent once h has returned.
+func Handler(h http.Handler) fiber.Handler {
+	return func(c fiber.Ctx) error {
+		reply := newReply(c)
+		h.ServeHTTP(reply, newRequest(c))
+		reply.send()
+		return nil
+	}
+}
+
 // Scope makes an [idemhttp.Config.Scope] of a function that reads the caller from fiber's context.
 // It copies the scope, which may therefore be a string that fiber reuses.
 func Scope(scope func(fiber.Ctx) (string, error)) func(*http.Request) (string, error) {
@@ -44,7 +55,7 @@ func Scope(scope func(fiber.Ctx) (string, error)) func(*http.Request) (string, e
 }
 
 // Context returns fiber's context inside any function of the [idemhttp.Config] that [New] was given.
-// It returns nil for a request that has not come through [New]'s middleware.
+// It returns nil for a request that has not come through [New]'s middleware or [Handler].
 func Context(r *http.Request) fiber.Ctx {
 	c, _ := r.Context().Value(contextKey{}).(fiber.Ctx)
 	return c

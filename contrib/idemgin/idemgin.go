@@ -59,6 +59,12 @@ func New(client *idem.Client, cfg idemhttp.Config) (gin.HandlerFunc, error) {
 	}, nil
 }
 
+// Handler serves h, such as the handler from [idemhttp.NewOperation], so that [Scope] and [Context]
+// work in its functions.
+func Handler(h http.Handler) gin.HandlerFunc {
+	return func(c *gin.Context) { h.ServeHTTP(c.Writer, enter(c)) }
+}
+
 // Scope makes an [idemhttp.Config.Scope] of a function that reads the caller from gin's context.
 func Scope(scope func(*gin.Context) (string, error)) func(*http.Request) (string, error) {
 	if scope == nil {
@@ -68,7 +74,7 @@ func Scope(scope func(*gin.Context) (string, error)) func(*http.Request) (string
 }
 
 // Context returns gin's context inside any function of the [idemhttp.Config] that [New] was given.
-// It returns nil for a request that has not come through [New]'s middleware.
+// It returns nil for a request that has not come through [New]'s middleware or [Handler].
 func Context(r *http.Request) *gin.Context {
 	c, ok := r.Context().Value(contextKey{}).(*gin.Context)
 	if ok {

@@ -21,6 +21,7 @@ const (
 	CodeKeyInvalid       Code = "idempotency_key_invalid"  // 400: the key, the scope or a label breaks the rules
 	CodeRequestInvalid   Code = "request_invalid"          // 400: the body could not be read or fingerprinted
 	CodeCallerUnknown    Code = "caller_unknown"           // 401: see [Config.Scope]
+	CodeNotFound         Code = "idempotency_key_unknown"  // 404: the caller has no such run of an operation
 	CodeInProgress       Code = "idempotency_key_in_use"   // 409: another request holds the key, or has taken it over
 	CodeInDoubt          Code = "idempotency_key_in_doubt" // 409: see [idem.ErrInDoubt]
 	CodeResponseTooLarge Code = "response_too_large"       // 410: the work was done, and its response was not kept

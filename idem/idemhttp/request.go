@@ -22,6 +22,12 @@ type heldBody struct{ bytes.Reader }
 
 func (*heldBody) Close() error { return nil }
 
+func holdBody(body []byte) *heldBody {
+	held := new(heldBody)
+	held.Reset(body)
+	return held
+}
+
 // identify works out what r claims. It leaves a copy of the body in r, which must be our own.
 func (g *Guard) identify(w http.ResponseWriter, r *http.Request) (engine.Request, *Problem) {
 	request, problem := g.newRequest(r.Header[g.cfg.Header], func() (string, error) { return g.cfg.Scope(r) })
@@ -34,12 +40,12 @@ func (g *Guard) identify(w http.ResponseWriter, r *http.Request) (engine.Request
 	if problem != nil {
 		return request, problem
 	}
-	held := new(heldBody)
+	held := holdBody(body)
 	rewind := func() {
 		held.Reset(body)
 		r.Body = held
 	}
-	rewind()
+	r.Body = held
 	if request.Fingerprint, problem = g.fingerprint(r, body); problem != nil {
 		return request, problem
 	}

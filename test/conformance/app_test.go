@@ -48,8 +48,18 @@ type app struct {
 	cfg             idemhttp.Config
 	outside, inside []layer
 	handle          func(ctx context.Context, body []byte) reply
+	// operation, if set, makes the handler that is served at /orders, outside the middleware.
+	operation func(scope func(*http.Request) (string, error)) http.Handler
 	// watch is given the context of a connection's request, by servers that notice a hang-up.
 	watch func(context.Context)
+}
+
+// orders returns the app's operation, under the framework's scope.
+func (a *app) orders(scope func(*http.Request) (string, error)) http.Handler {
+	if a.operation == nil {
+		return http.NotFoundHandler()
+	}
+	return a.operation(scope)
 }
 
 // A reply is a handler's answer. The zero value writes nothing.

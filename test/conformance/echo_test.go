@@ -29,16 +29,18 @@ func serveEcho5(t testing.TB, a *app) string {
 
 	e := echo.New()
 	e.Logger = slog.New(slog.DiscardHandler)
-	e.Use(chain(a, authenticate, protect, map[layer]echo.MiddlewareFunc{
+	e.Any("/orders", idemecho.Handler(a.orders(cfg.Scope)), authenticate)
+	e.Any("/wrapped", idemecho.Handler(a.orders(cfg.Scope)), authenticate, protect)
+	layers := chain(a, authenticate, protect, map[layer]echo.MiddlewareFunc{
 		recovery:    middleware.Recover(),
 		compression: middleware.Gzip(),
 		crossOrigin: middleware.CORS(origins...),
 		requestID:   middleware.RequestID(),
 		timeLimit:   middleware.ContextTimeout(handlerTimeout),
-	})...)
+	})
 	e.Any("/charges/:id", func(c *echo.Context) error {
 		return answerEcho(a, c, c.Response(), func(status int, message string) error { return echo.NewHTTPError(status, message) })
-	})
+	}, layers...)
 	return listen(t, a, e)
 }
 
@@ -56,16 +58,18 @@ func serveEcho4(t testing.TB, a *app) string {
 
 	e := echo4.New()
 	e.Logger.SetOutput(io.Discard)
-	e.Use(chain(a, authenticate, protect, map[layer]echo4.MiddlewareFunc{
+	e.Any("/orders", idemecho4.Handler(a.orders(cfg.Scope)), authenticate)
+	e.Any("/wrapped", idemecho4.Handler(a.orders(cfg.Scope)), authenticate, protect)
+	layers := chain(a, authenticate, protect, map[layer]echo4.MiddlewareFunc{
 		recovery:    middleware4.Recover(),
 		compression: middleware4.Gzip(),
 		crossOrigin: middleware4.CORSWithConfig(middleware4.CORSConfig{AllowOrigins: origins}),
 		requestID:   middleware4.RequestID(),
 		timeLimit:   middleware4.ContextTimeout(handlerTimeout),
-	})...)
+	})
 	e.Any("/charges/:id", func(c echo4.Context) error {
 		return answerEcho(a, c, c.Response(), func(status int, message string) error { return echo4.NewHTTPError(status, message) })
-	})
+	}, layers...)
 	return listen(t, a, e)
 }
 

@@ -26,6 +26,8 @@ func serveFiber(t testing.TB, a *app) string {
 	}
 
 	server := fiber.New()
+	server.All("/orders", authenticate, idemfiber.Handler(a.orders(cfg.Scope)))
+	server.All("/wrapped", authenticate, protect, idemfiber.Handler(a.orders(cfg.Scope)))
 	for _, h := range chain(a, authenticate, protect, map[layer]fiber.Handler{
 		recovery:    recoverer.New(),
 		compression: compress.New(),

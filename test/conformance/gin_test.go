@@ -21,9 +21,13 @@ func serveGin(t testing.TB, a *app) string {
 	cfg.Scope = idemgin.Scope(func(c *gin.Context) (string, error) { return c.GetString("user"), nil })
 	protect, err := idemgin.New(a.client, cfg)
 	check(t, err)
+	authenticate := func(c *gin.Context) { c.Set("user", c.GetHeader("User")) }
+	orders := a.orders(cfg.Scope)
 
 	router := gin.New()
-	router.Use(chain(a, func(c *gin.Context) { c.Set("user", c.GetHeader("User")) }, protect, map[layer]gin.HandlerFunc{
+	router.Any("/orders", authenticate, idemgin.Handler(orders))
+	router.Any("/wrapped", authenticate, protect, idemgin.Handler(orders))
+	router.Use(chain(a, authenticate, protect, map[layer]gin.HandlerFunc{
 		recovery:    gin.RecoveryWithWriter(io.Discard),
 		compression: gzip.Gzip(gzip.DefaultCompression),
 		crossOrigin: cors.New(cors.Config{AllowOrigins: origins}),

@@ -24,17 +24,29 @@ type wrapper = func(http.Handler) http.Handler
 
 type userKey struct{}
 
-func standardChain(t testing.TB, a *app, usual map[layer]wrapper) []wrapper {
-	authenticate := func(next http.Handler) http.Handler {
-		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), userKey{}, r.Header.Get("User"))))
-		})
-	}
+func authenticateUser(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), userKey{}, r.Header.Get("User"))))
+	})
+}
+
+func userOf(r *http.Request) (string, error) { return r.Context().Value(userKey{}).(string), nil }
+
+func standardMiddleware(t testing.TB, a *app) wrapper {
 	cfg := a.cfg
-	cfg.Scope = func(r *http.Request) (string, error) { return r.Context().Value(userKey{}).(string), nil }
+	cfg.Scope = userOf
 	protect, err := idemhttp.New(a.client, cfg)
 	check(t, err)
-	return chain(a, authenticate, protect, usual)
+	return protect
+}
+
+func standardChain(t testing.TB, a *app, usual map[layer]wrapper) []wrapper {
+	return chain(a, authenticateUser, standardMiddleware(t, a), usual)
+}
+
+func routeOrders(t testing.TB, a *app, handle func(string, http.Handler)) {
+	handle("/orders", authenticateUser(a.orders(userOf)))
+	handle("/wrapped", authenticateUser(standardMiddleware(t, a)(a.orders(userOf))))
 }
 
 func (a *app) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -79,16 +91,19 @@ func serveMux(t testing.TB, a *app) string {
 		h = wrap(h)
 	}
 	router := http.NewServeMux()
+	routeOrders(t, a, router.Handle)
 	router.Handle("/charges/{id}", h)
 	return listen(t, a, router)
 }
 
 func serveGorilla(t testing.TB, a *app) string {
 	router := mux.NewRouter()
+	routeOrders(t, a, func(path string, h http.Handler) { router.Handle(path, h) })
+	protected := router.NewRoute().Subrouter()
 	for _, wrap := range standardChain(t, a, gorillaLayers()) {
-		router.Use(wrap)
+		protected.Use(wrap)
 	}
-	router.Handle("/charges/{id}", a)
+	protected.Handle("/charges/{id}", a)
 	return listen(t, a, router)
 }
 
@@ -99,7 +114,8 @@ func (quietLog) Panic(any, []byte) {}
 
 func chiRouter(t testing.TB, a *app) chi.Router {
 	router := chi.NewRouter()
-	router.Use(standardChain(t, a, map[layer]wrapper{
+	routeOrders(t, a, router.Handle)
+	return router.With(standardChain(t, a, map[layer]wrapper{
 		recovery: func(next http.Handler) http.Handler {
 			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				middleware.Recoverer(next).ServeHTTP(w, middleware.WithLogEntry(r, quietLog{}))
@@ -115,7 +131,6 @@ func chiRouter(t testing.TB, a *app) chi.Router {
 			}))
 		},
 	})...)
-	return router
 }
 
 func serveChi(t testing.TB, a *app) string {
