@@ -40,8 +40,8 @@ func (d *demo) start(ctx context.Context) (err error) {
 	if d.pool, err = pgxpool.New(ctx, d.databaseURL); err != nil {
 		return err
 	}
-	if _, err := d.pool.Exec(ctx, createLedger); err != nil {
-		return fmt.Errorf("create the table checkout_ledger: %w", err)
+	if _, err := d.pool.Exec(ctx, createLedger+";"+createStock); err != nil {
+		return fmt.Errorf("create the tables checkout_ledger and checkout_stock: %w", err)
 	}
 	if d.operator, err = idem.New(d.pool, idem.Config{}); err != nil {
 		return err

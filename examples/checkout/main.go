@@ -1,9 +1,11 @@
 // Command checkout runs a small shop and a stand-in payment provider, and shows what becomes of a
-// charge that is retried, raced, altered and killed. It exits 0 only if each ended as it should.
+// charge that is retried, raced, altered, killed, abandoned and declined. It exits 0 only if each
+// ended as it should.
 //
 //	go run ./examples/checkout [-serve]
 //
-// It uses the Postgres at DATABASE_URL, or starts one. The code to copy is in shop.go.
+// It uses the Postgres at DATABASE_URL, or starts one. The code to copy is in shop.go, and in
+// teapots.go for work that nobody retries.
 package main
 
 import (

@@ -57,10 +57,14 @@ func TestStoryHoldsTwiceOnOneDatabase(t *testing.T) {
 			t.Fatalf("%v\n%s", err, output)
 		}
 		wantInOrder(t, string(output), "paid $40", "(replayed)", "paid $20", "409", "422",
-			"killed with $20 charged and 0 ledger rows", "stuck", "done after 2 attempts", "paid $20")
+			"killed with $20 charged and 0 ledger rows", "stuck", "done after 2 attempts", "paid $20",
+			"killed with $20 charged and 0 ledger rows", "nobody retried", "done after 2 attempts", "paid $20", "card_declined", "paid $0")
 	}
-	if rows := testdb.Value[int](t, testdb.Connect(t, url), "SELECT count(*) FROM checkout_ledger"); rows != 12 {
-		t.Errorf("the ledger has %d rows, want 6 for each run", rows)
+	if rows := testdb.Value[int](t, testdb.Connect(t, url), "SELECT count(*) FROM checkout_ledger"); rows != 14 {
+		t.Errorf("the ledger has %d rows, want 7 for each run", rows)
+	}
+	if units := testdb.Value[int](t, testdb.Connect(t, url), "SELECT units FROM checkout_stock"); units != 98 {
+		t.Errorf("%d teapots are left, want one sold in each run", units)
 	}
 }
 

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -14,6 +15,7 @@ import (
 
 // An order is one purchase, as the customer's app sends it.
 type order struct {
+	path     string
 	customer string
 	key      string // may be empty
 	cents    int64
@@ -21,7 +23,7 @@ type order struct {
 
 // newOrder makes up a customer, so that no run meets the keys or rows of an earlier one.
 func newOrder(key string) order {
-	return order{customer: "cus_" + strings.ToLower(rand.Text()[:10]), key: key, cents: 20_00}
+	return order{path: "/checkout", customer: "cus_" + strings.ToLower(rand.Text()[:10]), key: key, cents: 20_00}
 }
 
 // An outcome is the kind of a reply. Its status is zero if none came.
@@ -43,17 +45,17 @@ func (o outcome) String() string {
 
 type reply struct {
 	outcome
-	receipt string
-	err     error
+	text string // the receipt, or the code of a problem
+	err  error
 }
 
-func (r reply) String() string { return strings.TrimSpace(r.outcome.String() + " " + r.receipt) }
+func (r reply) String() string { return strings.TrimSpace(r.outcome.String() + " " + r.text) }
 
 // On a reused connection net/http would retry by itself, and hide the loss that the story shows.
 var customerApp = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: 30 * time.Second}
 
 func (o order) send(ctx context.Context, addr string) reply {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+addr+"/checkout", strings.NewReader(o.body()))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+addr+o.path, strings.NewReader(o.body()))
 	if err != nil {
 		return reply{err: err}
 	}
@@ -73,7 +75,9 @@ func (o order) send(ctx context.Context, addr string) reply {
 	}
 	got := reply{outcome: outcome{response.StatusCode, response.Header.Get("Idempotent-Replayed") == "true"}}
 	if got.status == http.StatusCreated {
-		got.receipt = string(body)
+		got.text = string(body)
+	} else if problem := new(struct{ Code string }); json.Unmarshal(body, problem) == nil {
+		got.text = problem.Code
 	}
 	return got
 }
@@ -82,8 +86,8 @@ func (o order) body() string { return fmt.Sprintf(`{"cents":%d}`, o.cents) }
 
 // curl returns the command that does what send does.
 func (o order) curl(addr string) string {
-	return fmt.Sprintf("curl -i http://%s/checkout -H 'Customer: %s' -H 'Idempotency-Key: %s' -H 'Content-Type: application/json' -d '%s'",
-		addr, o.customer, o.key, o.body())
+	return fmt.Sprintf("curl -i http://%s%s -H 'Customer: %s' -H 'Idempotency-Key: %s' -H 'Content-Type: application/json' -d '%s'",
+		addr, o.path, o.customer, o.key, o.body())
 }
 
 func total(charges []provider.Charge) (cents int64) {

@@ -69,8 +69,9 @@ func serveShop(ctx context.Context) error {
 		return err
 	}
 	client, err := idem.New(pool, idem.Config{
-		Lease:  lease,
-		Logger: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})),
+		Lease:        lease,
+		RecoverEvery: lease / 10,
+		Logger:       slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})),
 	})
 	if err != nil {
 		return err

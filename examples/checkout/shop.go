@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"log/slog"
 	"net/http"
 
@@ -32,8 +33,13 @@ func (s shop) routes(client *idem.Client) (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
+	teapots, err := s.teapots(client)
+	if err != nil {
+		return nil, err
+	}
 	mux := http.NewServeMux()
 	mux.Handle("POST /checkout", idempotent(http.HandlerFunc(s.checkout)))
+	mux.Handle("/teapots", teapots)
 	return mux, nil
 }
 
@@ -50,6 +56,10 @@ func (s shop) checkout(w http.ResponseWriter, r *http.Request) {
 	}
 
 	charge, err := s.pay(r.Context(), customerOf(r), order.Cents)
+	if errors.Is(err, provider.ErrDeclined) {
+		http.Error(w, err.Error(), http.StatusPaymentRequired)
+		return
+	}
 	if err != nil {
 		slog.Error("checkout failed", "error", err)
 		http.Error(w, "the payment did not finish: retry with the same key", http.StatusServiceUnavailable)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/pgidem/pgidem/idem"
@@ -26,6 +27,8 @@ func (d *demo) tell(ctx context.Context) error {
 		{"The retry arrives while the first request is still running.", d.earlyRetry, "order-2", 1},
 		{"A key is reused for another amount.", d.otherAmount, "order-3", 1},
 		{"The server is killed between charging and saving.", d.crashAndRetry, "order-4", 1},
+		{"The server is killed during an order for a teapot, and the customer never comes back.", d.crashAndLeave, "order-5", 1},
+		{"A teapot is reserved, and then the card is declined.", d.declined, "order-6", 0},
 	} {
 		d.say("\n%d. %s", i+1, scene.title)
 		o := newOrder(scene.key)
@@ -33,7 +36,7 @@ func (d *demo) tell(ctx context.Context) error {
 			return fmt.Errorf("scene %d: %w", i+1, err)
 		}
 	}
-	d.say("\nEvery order with a key was charged once. The shop's code is in examples/checkout/shop.go.")
+	d.say("\nNo order with a key was charged twice, or left half done. The shop's code is in examples/checkout: shop.go and teapots.go.")
 	return nil
 }
 
@@ -91,8 +94,20 @@ func (d *demo) crashAndRetry(ctx context.Context, o order) error {
 	return nil
 }
 
-// crash kills the shop once the provider has charged o, starts another, and waits until o is stuck.
+// crash leaves o stuck.
 func (d *demo) crash(ctx context.Context, o order) error {
+	if err := d.killDuring(ctx, o); err != nil {
+		return err
+	}
+	if _, err := d.awaitKey(ctx, o, idem.StateStuck, idem.StateRunning); err != nil {
+		return err
+	}
+	d.say("   its lease of %v has run out, and the claim is stuck", lease)
+	return nil
+}
+
+// killDuring kills the shop once the provider has charged o, and starts another.
+func (d *demo) killDuring(ctx context.Context, o order) error {
 	victim := d.shop
 	killed := make(chan struct{})
 	d.provider.BeforeNextReply(func() {
@@ -118,18 +133,20 @@ func (d *demo) crash(ctx context.Context, o order) error {
 		return err
 	}
 	d.shop = successor
+	return nil
+}
+
+// awaitKey waits for o's key to reach a state, by way of the others given.
+func (d *demo) awaitKey(ctx context.Context, o order, want idem.State, meanwhile ...idem.State) (idem.KeyInfo, error) {
 	for {
-		switch key, err := d.lookUp(ctx, o); {
-		case err != nil:
-			return err
-		case key.State == idem.StateRunning:
-			time.Sleep(100 * time.Millisecond)
-		case key.State == idem.StateStuck:
-			d.say("   its lease of %v has run out, and the claim is stuck", lease)
-			return nil
-		default:
-			return fmt.Errorf("the key is %s, and should be stuck", key.State)
+		key, err := d.lookUp(ctx, o)
+		if err != nil || key.State == want {
+			return key, err
 		}
+		if !slices.Contains(meanwhile, key.State) {
+			return key, fmt.Errorf("the key is %s, and should be %s", key.State, want)
+		}
+		time.Sleep(100 * time.Millisecond)
 	}
 }
 

@@ -4,10 +4,14 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 )
+
+// ErrDeclined means that nothing was charged, and that a retry would be declined too.
+var ErrDeclined = errors.New("the card was declined")
 
 // A Client plays the part of the provider's SDK.
 type Client struct {
@@ -33,6 +37,9 @@ func (c Client) Charge(ctx context.Context, key, customer string, cents int64) (
 		return Charge{}, err
 	}
 	defer response.Body.Close()
+	if response.StatusCode == http.StatusPaymentRequired {
+		return Charge{}, ErrDeclined
+	}
 	if response.StatusCode != http.StatusOK {
 		reason, _ := io.ReadAll(response.Body)
 		return Charge{}, fmt.Errorf("the provider refused the charge: %s", bytes.TrimSpace(reason))

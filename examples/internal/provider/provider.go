@@ -11,6 +11,9 @@ import (
 	"sync"
 )
 
+// CreditLimit is the largest charge, in cents, that is not declined.
+const CreditLimit = 500_00
+
 // A Charge is money taken from a customer.
 type Charge struct {
 	ID       string `json:"id"`
@@ -51,7 +54,7 @@ func (s *Server) Charges(customer string) []Charge {
 	return slices.DeleteFunc(append([]Charge{}, s.charges...), func(c Charge) bool { return c.Customer != customer })
 }
 
-// BeforeNextReply runs fn once, when the next request has been charged and not yet answered.
+// BeforeNextReply runs fn once, when the next request has been decided and not yet answered.
 // That is the worst moment for anything to go wrong.
 func (s *Server) BeforeNextReply(fn func()) {
 	s.mu.Lock()
@@ -73,6 +76,10 @@ func (s *Server) create(w http.ResponseWriter, r *http.Request) {
 	if beforeReply != nil {
 		beforeReply()
 	}
+	if charge.Cents > CreditLimit {
+		http.Error(w, "the card was declined", http.StatusPaymentRequired)
+		return
+	}
 	reply(w, charge)
 }
 
@@ -82,7 +89,9 @@ func (s *Server) charge(key string, asked Charge) (charge Charge, beforeReply fu
 	charge, known := s.byKey[key]
 	if !known {
 		charge = Charge{ID: fmt.Sprintf("ch_%d", len(s.charges)+1), Customer: asked.Customer, Cents: asked.Cents}
-		s.charges = append(s.charges, charge)
+		if charge.Cents <= CreditLimit {
+			s.charges = append(s.charges, charge)
+		}
 		if key != "" {
 			s.byKey[key] = charge
 		}
