@@ -70,6 +70,8 @@ func (a *attempt) claim(deadline time.Time) (*response.Response, *Problem) {
 	defer a.cancel()
 	if held != nil {
 		_, err = held.Finish(engine.Ending{How: engine.HadNoEffect, Err: a.caller.Err()})
+	} else if errors.Is(err, engine.ErrMismatch) {
+		saved, err = a.findRedirect(ctx)
 	}
 	if err != nil {
 		return nil, problemOf(err)
@@ -126,7 +128,7 @@ func (a *attempt) finish(resp *response.Response) *Problem {
 
 	end := engine.Success(nil)
 	verdict := ending{
-		status: resp.Status, nested: a.nested,
+		status: resp.Status, nested: a.nested, untouched: !a.request.Unrecorded && a.held.Untouched(),
 		atMostOnce: a.held.AtMostOnce(), resumable: a.guard.cfg.Resumable || a.held.StepStarted(),
 	}.verdict()
 	switch {
@@ -134,11 +136,17 @@ func (a *attempt) finish(resp *response.Response) *Problem {
 		end = engine.Failure(fmt.Errorf("the handler gave no response: %w", cmp.Or(a.interruption(), errUnfinished)))
 	case verdict == release:
 		end = engine.Ending{How: engine.HadNoEffect, Err: fmt.Errorf("the handler answered with status %d", resp.Status)}
+	case verdict == withdraw:
+		end = engine.Ending{How: engine.Withdrawn, Err: fmt.Errorf("the handler redirected with status %d", resp.Status)}
 	case !a.request.Unrecorded:
 		end = engine.Success(encodeReplayable(*resp))
 	}
 
-	switch _, err := a.held.Finish(end); {
+	_, err := a.held.Finish(end)
+	if verdict == withdraw {
+		err = a.keepRedirect(resp)
+	}
+	switch {
 	case err == nil, verdict == release, verdict == fail && a.failure != nil:
 		return nil
 	case a.request.Unrecorded && errors.Is(err, engine.ErrUnavailable) && !errors.Is(err, engine.ErrNotCommitted):

@@ -19,7 +19,8 @@ const ReplayedHeader = "Idempotent-Replayed"
 //
 // Every response is saved, 500 included, because the work may have happened. These release the key
 // instead, so that a retry runs: 401, 403 and 429; and, unless [Config.AtMostOnce] is set, 408, 425,
-// 503, and any 5xx from a handler that is [Config.Resumable].
+// 503, and any 5xx from a handler that is [Config.Resumable]. A 307 or 308 from a handler that has
+// begun nothing leaves the key unused, for the request that follows the redirect.
 //
 // A client that hangs up does not cancel the handler, whose response its retry will get. Deadlines
 // still apply. The response leaves after it is saved, unless the handler flushes.

@@ -6,6 +6,7 @@ import "net/http"
 type ending struct {
 	status     int  // zero if the handler gave no response
 	nested     bool // an inner copy of the middleware answered, and ran nothing
+	untouched  bool // nothing is known to have been done under the key
 	atMostOnce bool
 	resumable  bool // by configuration, or because a step has started
 }
@@ -13,9 +14,10 @@ type ending struct {
 type verdict int
 
 const (
-	save    verdict = iota
-	release         // the response says that a retry should run
-	fail            // there is no response, and the work may have happened
+	save     verdict = iota
+	release          // the response says that a retry should run
+	withdraw         // the request is to go elsewhere, with its key
+	fail             // there is no response, and the work may have happened
 )
 
 func (e ending) verdict() verdict {
@@ -24,6 +26,8 @@ func (e ending) verdict() verdict {
 		return release
 	case e.status == 0:
 		return fail
+	case e.untouched && (e.status == http.StatusTemporaryRedirect || e.status == http.StatusPermanentRedirect):
+		return withdraw
 	case e.atMostOnce:
 		return save
 	case e.status == http.StatusRequestTimeout, e.status == http.StatusTooEarly, e.status == http.StatusServiceUnavailable:

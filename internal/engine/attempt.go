@@ -32,6 +32,7 @@ type Attempt struct {
 	closed       bool
 	interruption error   // why the key can no longer be held
 	halted       *Ending // see halt
+	keyTaken     bool    // DownstreamKey was called
 	journal
 
 	undos       []undo // in the order of their registration
@@ -102,6 +103,14 @@ func (a *Attempt) StepStarted() bool {
 	return len(a.steps) > 0
 }
 
+// Untouched reports whether nothing that pgidem can see has been done under the key, which is not
+// AtMostOnce: no earlier attempt, and no step, WithTx or DownstreamKey in this one.
+func (a *Attempt) Untouched() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.number == 1 && !a.atMostOnce && len(a.steps) == 0 && !a.txCalled && !a.keyTaken
+}
+
 // ForbidTx makes later calls of WithTx fail, because the result is about to be shown before it is
 // saved. It returns false, and changes nothing, if writes are waiting for the result already.
 func (a *Attempt) ForbidTx() bool {
@@ -119,6 +128,9 @@ func (a *Attempt) DownstreamKey(name string) string {
 	if _, many := a.keeper.(*inBatch); many {
 		panic("pgidem: DoBatchTx has no DownstreamKey, since a retry may group its keys differently: send the message's own ID")
 	}
+	a.mu.Lock()
+	a.keyTaken = true
+	a.mu.Unlock()
 	namespace, scope := SplitScope(a.claim.Scope)
 	return DownstreamKey(namespace, scope, a.claim.Key, name)
 }

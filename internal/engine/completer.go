@@ -18,7 +18,7 @@ const duePage = 1000
 type completer struct {
 	engine    *Engine
 	operation *Operation
-	begun sync.Map // the IDs that it is working on
+	begun     sync.Map // the IDs that it is working on
 }
 
 // finishDue goes once through the keys that are due. It passes those that it cannot help, and

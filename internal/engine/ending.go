@@ -26,8 +26,9 @@ const (
 	Unencodable     // it succeeded, and the result only says why its value cannot be stored
 	Failed          // it may have had an effect
 	HadNoEffect
-	Waiting // for a provider to settle
-	InDoubt // no retry may go on
+	Withdrawn // it belongs elsewhere: if the attempt is Untouched, its key is unused again
+	Waiting   // for a provider to settle
+	InDoubt   // no retry may go on
 	Crashed
 )
 

@@ -126,6 +126,10 @@ func (l *leased) save(tx *store.Tx, end Ending) (unsaved bool, err error) {
 }
 
 func (l *leased) release(end Ending) error {
+	if end.How == Withdrawn && l.Untouched() {
+		l.withdraw()
+		return end.Err
+	}
 	cause, status := end.Err, statusAfter(end.How, l.atMostOnce, l.tookOver)
 	err := l.settle(&store.Save{
 		Hold: l.claim.Hold, Status: status, Error: storable(cause.Error(), maxErrorBytes),
@@ -152,6 +156,13 @@ func (l *leased) release(end Ending) error {
 		return cause
 	}
 	return fmt.Errorf("%w (%w)", cause, also)
+}
+
+func (l *leased) withdraw() {
+	defer l.lease.stop()
+	if store.DespiteCancel(l.ctx, 0, func(ctx context.Context) error { return l.engine.store.Undo(ctx, l.claim) }) != nil {
+		l.engine.undoClaimLater(l.claim)
+	}
 }
 
 // settle writes the attempt's end and gives up its lease. If the database does not answer it

@@ -44,6 +44,46 @@ func TestWhichStatusesReleaseTheKey(t *testing.T) {
 	})
 }
 
+func TestRedirectLeavesTheKeyUnusedUnlessWorkHasBegun(t *testing.T) {
+	everywhere(t, func(t *rig) {
+		redirecting := func(status int, work func(context.Context)) handler {
+			return func(ctx context.Context, _ int64) reply {
+				work(ctx)
+				return reply{status: status, header: http.Header{"Location": {"/charges/2"}}}
+			}
+		}
+		nothing := func(context.Context) {}
+		healthy := t.serve(app{}, always(created("{}")))
+		for _, status := range []int{307, 308} {
+			s, req := t.serve(app{}, redirecting(status, nothing)), charge()
+			s.send(req).wantFresh(status).wantHeader("Location", "/charges/2")
+			first := healthy.send(req.to(http.MethodPost, "/charges/2")).wantFresh(201)
+			s.send(req).wantReplay(status, "").wantHeader("Location", "/charges/2")
+			healthy.send(req.to(http.MethodPost, "/charges/2")).wantReplayOf(first)
+			s.send(req.withBody(`{"amount":200}`)).wantMismatch()
+		}
+
+		for _, s := range []*server{
+			t.serve(app{}, redirecting(303, nothing)),
+			t.serve(app{cfg: idemhttp.Config{AtMostOnce: true}}, redirecting(307, nothing)),
+			t.serve(app{}, redirecting(307, func(ctx context.Context) { idem.DownstreamKey(ctx, "charge") })),
+			t.serve(app{}, redirecting(307, func(ctx context.Context) { t.mustPlaceOrder(ctx, t.newOrder()) })),
+			t.serve(app{}, redirecting(307, func(ctx context.Context) {
+				_, _ = idem.Step(ctx, "charge", func(context.Context) (int, error) { return 0, errDeclined })
+			})),
+		} {
+			req := charge()
+			first := s.send(req)
+			s.send(req).wantReplayOf(first)
+		}
+
+		s, req := t.serve(app{}, redirecting(307, nothing)), charge()
+		t.serve(app{}, always(reply{status: 503})).send(req).wantFresh(503)
+		first := s.send(req).wantFresh(307)
+		s.send(req).wantReplayOf(first)
+	})
+}
+
 func panicking(context.Context, int64) reply { panic("bad\x00\xffluck") }
 
 func TestPanicReachesRecoveryAndFreesTheKey(t *testing.T) {
