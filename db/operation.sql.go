@@ -197,7 +197,9 @@ func (q *Queries) ReadOperation(ctx context.Context, arg ReadOperationParams) (R
 
 const scheduleOperation = `-- name: ScheduleOperation :exec
 UPDATE idem_operations o
-SET due_at = CASE WHEN k.status <> 'in_doubt' THEN k.updated_at + $1::bigint * interval '1 ms' END,
+SET due_at = CASE WHEN k.status <> 'in_doubt' THEN
+        (k.updated_at AT TIME ZONE 'UTC' + $1::bigint * interval '1 ms') AT TIME ZONE 'UTC'
+    END,
     excused_attempts = $2::int
 FROM idem_keys k
 WHERE o.key = $3::text AND o.scope = $4::text AND k.key = o.key AND k.scope = o.scope
@@ -213,6 +215,7 @@ type ScheduleOperationParams struct {
 	Status          string
 }
 
+// Adds in UTC, since Citus refuses a sum here that could depend on the session's time zone.
 func (q *Queries) ScheduleOperation(ctx context.Context, arg ScheduleOperationParams) error {
 	_, err := q.db.Exec(ctx, scheduleOperation,
 		arg.DelayMs,

@@ -1,6 +1,3 @@
--- The first release would start an unfinished key again once its steps are gone. So it is left in doubt.
-UPDATE idem_keys SET status = 'in_doubt' WHERE format > 1 AND status <> 'done';
-
 CREATE OR REPLACE VIEW idem_key_states AS
 SELECT
     k.token, k.retention_ms, k.created_at, k.claimed_at, k.updated_at, k.lease_until, k.retry_until, k.expires_at,
@@ -22,6 +19,10 @@ LEFT JOIN idem_leases l ON l.key = k.key AND l.token = k.token;
 
 DROP VIEW idem_states;
 DROP FUNCTION idem_lock_id;
+
+-- The first release would start an unfinished key again once its steps are gone. So it is left in doubt.
+UPDATE idem_keys SET status = 'in_doubt' WHERE format > 1 AND status <> 'done';
+
 DROP TABLE idem_operations;
 DROP TABLE idem_steps;
 ALTER TABLE idem_keys DROP COLUMN format, DROP COLUMN operation_named;

@@ -24,6 +24,13 @@ BEGIN
 END
 $pgidem$;
 
+-- The advisory lock of a key. The table's identity keeps two installations in one database apart.
+-- Citus creates a function only before any shard has been changed, so it comes first.
+CREATE FUNCTION idem_lock_id(key text, scope text) RETURNS bigint
+LANGUAGE sql STABLE
+RETURN hashtextextended(key, hashtextextended(scope, 'idem_keys'::regclass::oid::bigint));
+GRANT EXECUTE ON FUNCTION idem_lock_id TO PUBLIC;
+
 -- A constant default rewrites no row.
 ALTER TABLE idem_keys
     -- 2 once the key has rows in the tables below, which the first release cannot read.
@@ -83,12 +90,6 @@ ALTER TABLE idem_steps
     ADD CONSTRAINT idem_steps_key FOREIGN KEY (key, scope) REFERENCES idem_keys (key, scope) ON DELETE CASCADE;
 ALTER TABLE idem_operations
     ADD CONSTRAINT idem_operations_key FOREIGN KEY (key, scope) REFERENCES idem_keys (key, scope) ON DELETE CASCADE;
-
--- The advisory lock of a key. The table's identity keeps two installations in one database apart.
-CREATE FUNCTION idem_lock_id(key text, scope text) RETURNS bigint
-LANGUAGE sql STABLE
-RETURN hashtextextended(key, hashtextextended(scope, 'idem_keys'::regclass::oid::bigint));
-GRANT EXECUTE ON FUNCTION idem_lock_id TO PUBLIC;
 
 -- The one place that derives a key's state. It judges by now(), which is never later than the
 -- statement's snapshot, so a lease that reads as lapsed has no renewal that arrived in time.

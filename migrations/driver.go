@@ -89,10 +89,11 @@ func (d *driver) migrate(command func(*migrate.Migrate) error) error {
 	return cmp.Or(d.failure, err)
 }
 
+// Run wraps the file in a block. Citus would send its workers a whole file for each statement in it.
 func (d *driver) Run(migration io.Reader) error {
 	statements, err := io.ReadAll(migration)
 	if err == nil && d.failure == nil {
-		_, d.failure = d.tx.Exec(d.ctx, string(statements))
+		_, d.failure = d.tx.Exec(d.ctx, "DO $file$ BEGIN\n"+string(statements)+"\nEND $file$")
 	}
 	return err
 }

@@ -9,8 +9,11 @@ WHERE k.key = sqlc.arg(key)::text AND k.scope = sqlc.arg(scope)::text AND k.toke
 ON CONFLICT (key, scope) DO NOTHING;
 
 -- name: ScheduleOperation :exec
+-- Adds in UTC, since Citus refuses a sum here that could depend on the session's time zone.
 UPDATE idem_operations o
-SET due_at = CASE WHEN k.status <> 'in_doubt' THEN k.updated_at + sqlc.arg(delay_ms)::bigint * interval '1 ms' END,
+SET due_at = CASE WHEN k.status <> 'in_doubt' THEN
+        (k.updated_at AT TIME ZONE 'UTC' + sqlc.arg(delay_ms)::bigint * interval '1 ms') AT TIME ZONE 'UTC'
+    END,
     excused_attempts = sqlc.arg(excused_attempts)::int
 FROM idem_keys k
 WHERE o.key = sqlc.arg(key)::text AND o.scope = sqlc.arg(scope)::text AND k.key = o.key AND k.scope = o.scope

@@ -31,33 +31,41 @@ import (
 
 func TestMain(m *testing.M) { leaks.Main(m) }
 
-// A cluster is a new schema on the coordinator, set up as docs/scaling.md says.
+// patience bounds a wait for something that must happen.
+const patience = time.Minute
+
+// A cluster is a new schema on the coordinator.
 type cluster struct {
 	*testing.T
-	pool   *pgxpool.Pool // finds the schema by its search_path
-	client *idem.Client
-	runs   atomic.Int64
+	url, schema string
+	pool        *pgxpool.Pool // finds the schema by its search_path
+	client      *idem.Client
+	runs        atomic.Int64
+	seen        sync.Map
 }
 
-func newCluster(t *testing.T, cfg idem.Config) *cluster {
+func emptyCluster(t *testing.T) *cluster {
 	t.Helper()
-	url := os.Getenv("IDEM_TEST_CITUS_URL")
-	if url == "" {
+	c := &cluster{T: t, url: os.Getenv("IDEM_TEST_CITUS_URL"), schema: "pgidem_test_" + strings.ToLower(rand.Text())}
+	if c.url == "" {
 		t.Fatal("set IDEM_TEST_CITUS_URL to a Citus coordinator that has two workers")
 	}
-	c := &cluster{T: t}
-	cfg.Schema = "pgidem_test_" + strings.ToLower(rand.Text())
-	c.must(migrations.Up(t.Context(), url, migrations.Options{Schema: cfg.Schema}))
-	poolCfg, err := pgxpool.ParseConfig(url)
+	cfg, err := pgxpool.ParseConfig(c.url)
 	c.must(err)
-	poolCfg.ConnConfig.RuntimeParams["search_path"] = cfg.Schema
-	c.pool, err = pgxpool.NewWithConfig(t.Context(), poolCfg)
+	cfg.ConnConfig.RuntimeParams["search_path"] = c.schema
+	c.pool, err = pgxpool.NewWithConfig(t.Context(), cfg)
 	c.must(err)
-	t.Cleanup(func() {
-		testdb.Exec(t, c.pool, "DROP SCHEMA "+cfg.Schema+" CASCADE")
-		c.pool.Close()
-	})
+	t.Cleanup(c.pool.Close)
+	testdb.Exec(t, c.pool, "CREATE SCHEMA "+c.schema)
+	t.Cleanup(func() { testdb.Exec(t, c.pool, "DROP SCHEMA "+c.schema+" CASCADE") })
+	return c
+}
 
+// newCluster installs pgidem as docs/scaling.md says.
+func newCluster(t *testing.T, cfg idem.Config) *cluster {
+	t.Helper()
+	c := emptyCluster(t)
+	c.must(migrations.Up(t.Context(), c.url, migrations.Options{Schema: c.schema}))
 	page, err := os.ReadFile("../../docs/scaling.md")
 	c.must(err)
 	for _, distribute := range regexp.MustCompile(`SELECT create_distributed_table\(.*;`).FindAllString(string(page), -1) {
@@ -67,9 +75,15 @@ func newCluster(t *testing.T, cfg idem.Config) *cluster {
 	if nodes := testdb.Value[int](t, c.pool, "SELECT count(DISTINCT (nodename, nodeport)) FROM citus_shards WHERE table_name = 'idem_keys'::regclass"); nodes < 2 {
 		t.Fatalf("the keys are on %d workers", nodes)
 	}
-	c.client = testclient.New(t, c.pool, cfg)
-	c.must(c.client.Check(t.Context()))
+	c.open(cfg)
 	return c
+}
+
+func (c *cluster) open(cfg idem.Config) {
+	c.Helper()
+	cfg.Schema = c.schema
+	c.client = testclient.New(c, c.pool, cfg)
+	c.must(c.client.Check(c.Context()))
 }
 
 func (c *cluster) must(err error) {
