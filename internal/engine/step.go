@@ -174,7 +174,7 @@ func (work TxWork) asStep(ctx context.Context, a *Attempt, s *entry) ([]byte, er
 	var end Ending
 	err = tx.Use(context.WithValue(ctx, placeKey{a}, at), func(ctx context.Context, guarded pgx.Tx) error {
 		defer tx.TakeBack()
-		switch end = work(ctx, guarded); end.How {
+		switch end = work(withEnclosingTx(ctx, guarded), guarded); end.How {
 		case Succeeded:
 			return a.stillOpen()
 		case Unencodable:
