@@ -110,6 +110,30 @@ func (q *Queries) ListDueOperations(ctx context.Context, arg ListDueOperationsPa
 	return items, nil
 }
 
+const makeRecoverable = `-- name: MakeRecoverable :exec
+UPDATE idem_keys
+SET format = 2, operation = $1::text
+WHERE key = $2::text AND scope = $3::text AND token = $4::bigint AND status = 'running'
+`
+
+type MakeRecoverableParams struct {
+	Operation string
+	Key       string
+	Scope     string
+	Token     int64
+}
+
+// Turns a reserved key into an operation's, as its first attempt begins. It can then no longer be revoked.
+func (q *Queries) MakeRecoverable(ctx context.Context, arg MakeRecoverableParams) error {
+	_, err := q.db.Exec(ctx, makeRecoverable,
+		arg.Operation,
+		arg.Key,
+		arg.Scope,
+		arg.Token,
+	)
+	return err
+}
+
 const parkOperation = `-- name: ParkOperation :execrows
 UPDATE idem_operations
 SET due_at = NULL
@@ -132,7 +156,7 @@ func (q *Queries) ParkOperation(ctx context.Context, arg ParkOperationParams) (i
 }
 
 const readDueKey = `-- name: ReadDueKey :one
-SELECT k.token, k.state, k.status, k.attempts, k.updated_at, k.fingerprint
+SELECT k.token, k.state, k.status, k.attempts, k.updated_at, k.fingerprint, k.retention_ms
 FROM idem_operations o
 JOIN idem_states k ON k.key = o.key AND k.scope = o.scope
 WHERE o.key = $1::text AND o.scope = $2::text AND o.due_at <= now()
@@ -150,6 +174,7 @@ type ReadDueKeyRow struct {
 	Attempts    int32
 	UpdatedAt   time.Time
 	Fingerprint []byte
+	RetentionMs int64
 }
 
 // Finds nothing if another instance has tried the operation since it was listed.
@@ -163,6 +188,7 @@ func (q *Queries) ReadDueKey(ctx context.Context, arg ReadDueKeyParams) (ReadDue
 		&i.Attempts,
 		&i.UpdatedAt,
 		&i.Fingerprint,
+		&i.RetentionMs,
 	)
 	return i, err
 }

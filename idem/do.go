@@ -82,6 +82,7 @@ func Do[T any](ctx context.Context, c *Client, r Request, fn func(context.Contex
 		return Result[T]{}, err
 	}
 	var call typed.Call[T]
+	request.Reader = &call
 	result, err := call.Finish(engine.Of(c).Run(ctx, request, func(ctx context.Context) engine.Ending {
 		return call.Encode(fn(ctx))
 	}))
@@ -117,6 +118,7 @@ func DoTx[T any](ctx context.Context, c *Client, db Beginner, r Request, fn func
 		return Result[T]{}, err
 	}
 	var call typed.Call[T]
+	request.Reader = &call
 	result, err := call.Finish(engine.Of(c).RunTx(ctx, db, request, func(ctx context.Context, tx pgx.Tx) engine.Ending {
 		return call.Encode(fn(ctx, tx))
 	}))

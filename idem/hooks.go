@@ -36,9 +36,10 @@ type Report struct {
 	Attempt  int           // as in [Result]; zero if the call was refused
 	TookOver bool          // the key was stuck, and this call took it over
 	Duration time.Duration // of the claim, any wait, the work and the save
-	Err      error         // nil if the call saved or replayed a result, a [FinalError] included
+	Err      error         // nil if the call saved or replayed a result, a [FinalError] included, unless that is [ErrUnreadable]
 	Parked   bool          // this call left an [Operation] in doubt, for an operator
 	Undos    int           // how many undos it finished
+	Status   int           // of the response, if a handler ran and its caller got that; for gRPC, the HTTP equivalent
 }
 
 // An Outcome is the way in which a [Call] ended. Later versions may add more.
@@ -80,7 +81,7 @@ func (h Hooks) forEngine() engine.Hooks {
 		hooks.End = func(ctx context.Context, call engine.Call, r engine.Report) {
 			h.OnEnd(ctx, Call(call), Report{
 				Outcome: Outcome(r.Outcome), Attempt: r.Attempt, TookOver: r.TookOver, Duration: r.Duration, Err: r.Err,
-				Parked: r.Parked, Undos: r.Undos,
+				Parked: r.Parked, Undos: r.Undos, Status: r.Status,
 			})
 		}
 	}

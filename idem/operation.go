@@ -19,6 +19,8 @@ const (
 	defaultRetryDelay  = 5 * time.Second
 )
 
+type operationHandle = engine.OperationHandle
+
 // A Definition describes an [Operation]. Name and Run are required.
 type Definition[In, Out any] struct {
 	// Name is how any instance, of any build, knows which function goes with a stored key. It is
@@ -47,6 +49,7 @@ type Definition[In, Out any] struct {
 // key, and any instance that has registered its name takes over after a crash or an error. It is
 // safe for concurrent use.
 type Operation[In, Out any] struct {
+	operationHandle
 	engine     *engine.Engine
 	registered *engine.Operation
 	definition Definition[In, Out]
@@ -81,8 +84,10 @@ func Register[In, Out any](c *Client, d Definition[In, Out]) (*Operation[In, Out
 	o := &Operation[In, Out]{engine: engine.Of(c), definition: d}
 	o.registered = &engine.Operation{
 		Name: d.Name, MaxAttempts: cmp.Or(d.MaxAttempts, defaultMaxAttempts), RetryDelay: cmp.Or(d.RetryDelay, defaultRetryDelay),
-		Run: func(ctx context.Context, input []byte) engine.Ending { return o.run(ctx, input, new(typed.Call[Out])) },
+		Run:    func(ctx context.Context, input []byte) engine.Ending { return o.run(ctx, input, new(typed.Call[Out])) },
+		Labels: o.labels,
 	}
+	o.operationHandle = o.engine.HandleOf(o.registered)
 	if err := o.engine.Register(o.registered); err != nil {
 		return nil, err
 	}
@@ -111,6 +116,7 @@ func (o *Operation[In, Out]) Do(ctx context.Context, ref Ref, in In) (Result[Out
 		return Result[Out]{}, err
 	}
 	var call typed.Call[Out]
+	request.Reader = &call
 	result, err := call.Finish(o.engine.Run(ctx, request, func(ctx context.Context) engine.Ending {
 		return o.run(ctx, engine.Current(ctx).Input(), &call)
 	}))
@@ -167,8 +173,14 @@ func (o *Operation[In, Out]) requestFor(ref Ref, in In) (r engine.Request, err e
 	if r.Fingerprint, err = fingerprint.Value(in); err != nil {
 		return r, fmt.Errorf("pgidem: the input cannot be fingerprinted: %w", err)
 	}
-	if o.definition.Labels != nil {
-		r.Labels = o.definition.Labels(in)
-	}
+	r.Labels = o.labels(in)
 	return r, nil
+}
+
+func (o *Operation[In, Out]) labels(input any) map[string]string {
+	if o.definition.Labels == nil {
+		return nil
+	}
+	in, _ := input.(In) // zero if In is an interface and holds nil
+	return o.definition.Labels(in)
 }

@@ -8,6 +8,12 @@ FROM idem_keys k
 WHERE k.key = sqlc.arg(key)::text AND k.scope = sqlc.arg(scope)::text AND k.token = sqlc.arg(token)::bigint AND k.status = 'running'
 ON CONFLICT (key, scope) DO NOTHING;
 
+-- name: MakeRecoverable :exec
+-- Turns a reserved key into an operation's, as its first attempt begins. It can then no longer be revoked.
+UPDATE idem_keys
+SET format = 2, operation = sqlc.arg(operation)::text
+WHERE key = sqlc.arg(key)::text AND scope = sqlc.arg(scope)::text AND token = sqlc.arg(token)::bigint AND status = 'running';
+
 -- name: ScheduleOperation :exec
 -- Adds in UTC, since Citus refuses a sum here that could depend on the session's time zone.
 UPDATE idem_operations o
@@ -44,7 +50,7 @@ LIMIT sqlc.arg(max_keys)::bigint;
 
 -- name: ReadDueKey :one
 -- Finds nothing if another instance has tried the operation since it was listed.
-SELECT k.token, k.state, k.status, k.attempts, k.updated_at, k.fingerprint
+SELECT k.token, k.state, k.status, k.attempts, k.updated_at, k.fingerprint, k.retention_ms
 FROM idem_operations o
 JOIN idem_states k ON k.key = o.key AND k.scope = o.scope
 WHERE o.key = sqlc.arg(key)::text AND o.scope = sqlc.arg(scope)::text AND o.due_at <= now();

@@ -61,6 +61,7 @@ func (a *attempt) claim(deadline time.Time) (*response.Response, *Problem) {
 		return nil, misconfigured(errNested)
 	}
 	ctx, stopWatching := a.outliveCaller(deadline)
+	a.request.Reader = responseReader{}
 	held, saved, err := a.guard.engine.Claim(ctx, a.request)
 	if stayed := stopWatching(); held != nil && stayed {
 		a.held, a.ctx = held, context.WithValue(held.Context(), attemptKey{}, a)
@@ -104,6 +105,15 @@ func (a *attempt) outliveCaller(deadline time.Time) (ctx context.Context, stopWa
 	return ctx, stopWatching
 }
 
+type responseReader struct{}
+
+func (responseReader) Read(stored []byte) error {
+	if _, err := response.Decode(stored); err != nil {
+		return fmt.Errorf("%w: %w", engine.ErrUnreadable, err)
+	}
+	return nil
+}
+
 func decodeSaved(stored []byte) (*response.Response, *Problem) {
 	resp, err := response.Decode(stored)
 	switch {
@@ -142,6 +152,7 @@ func (a *attempt) finish(resp *response.Response) *Problem {
 		end = engine.Success(encodeReplayable(*resp))
 	}
 
+	end.Status = resp.Status
 	_, err := a.held.Finish(end)
 	if verdict == withdraw {
 		err = a.keepRedirect(resp)

@@ -35,6 +35,7 @@ func DoTx[T any, D DB](ctx context.Context, c *idem.Client, db D, r idem.Request
 		return idem.Result[T]{}, err
 	}
 	var call typed.Call[T]
+	request.Reader = &call
 	result, err := call.Finish(engine.Of(c).RunSQL(ctx, any(db).(store.SQLTarget), request, func(ctx context.Context, tx *sql.Tx) engine.Ending {
 		return call.Encode(fn(ctx, tx))
 	}))

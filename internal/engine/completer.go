@@ -84,10 +84,10 @@ func (c *completer) finish(ctx context.Context, due store.Due) error {
 	if err != nil {
 		return err
 	}
-	_, scope := SplitScope(due.Scope)
+	namespace, scope := SplitScope(due.Scope) // the operation's own, or that of a tool which runs it
 	r := Request{
-		Namespace: c.operation.Namespace(), Scope: scope, Key: due.Key, Operation: c.operation.Name,
-		Fingerprint: row.Fingerprint, Of: c.operation, MustExist: true, recovers: &row,
+		Namespace: namespace, Scope: scope, Key: due.Key, Operation: c.operation.Name,
+		Fingerprint: row.Fingerprint, Retention: row.Retention, Of: c.operation, MustExist: true, recovers: &row,
 	}
 	switch next, refusal := judge(&r, row); {
 	case errors.Is(refusal, ErrInDoubt):

@@ -13,6 +13,7 @@ type Ending struct {
 	Result  []byte        // if How has one
 	Err     error         // what the work returned
 	RetryIn time.Duration // if it is Waiting
+	Status  int           // of a handler's response, for the hooks
 }
 
 // How is the kind of an Ending.

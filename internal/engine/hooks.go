@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/pgidem/pgidem/internal/store"
@@ -33,6 +34,7 @@ type Report struct {
 	Err      error
 	Parked   bool
 	Undos    int
+	Status   int
 }
 
 // Outcome is documented in package idem.
@@ -110,10 +112,16 @@ func outcomeWithoutWork(err error) Outcome {
 	}
 }
 
-func (a *Attempt) report(crashed bool, result Result, err error) Report {
+func (a *Attempt) report(said Ending, result Result, err error) Report {
 	report := Report{Outcome: OutcomeSaved, Attempt: a.number, TookOver: a.tookOver, Err: err, Parked: a.parked, Undos: a.undosRun}
+	if err == nil || !said.How.hasResult() { // else the response was withheld
+		report.Status = said.Status
+	}
+	if err == nil && said.How == Unencodable {
+		report.Err = fmt.Errorf("%w: %w", ErrUnreadable, said.Err)
+	}
 	switch {
-	case crashed:
+	case said.How == Crashed:
 		report.Outcome, report.Err = OutcomePanicked, nil
 	case errors.Is(err, ErrLeaseLost):
 		report.Outcome = OutcomeLeaseLost

@@ -103,6 +103,13 @@ func (a *Attempt) revise(s *entry, change func(*store.Step)) store.Step {
 
 // finishStep records a step's result, with the writes of tx unless that is nil.
 func (a *Attempt) finishStep(s *entry, tx *store.Tx, result []byte) error {
+	if probe := a.probe(); probe != nil {
+		return a.finishStepProbed(probe, s, tx, result)
+	}
+	return a.recordResult(s, tx, result)
+}
+
+func (a *Attempt) recordResult(s *entry, tx *store.Tx, result []byte) error {
 	sealed, err := a.engine.Seal(a.claim.ID, s.record.Name, result)
 	if err != nil {
 		tx.Abort(a.ctx)

@@ -29,6 +29,25 @@ type Operation struct {
 	MaxAttempts int
 	RetryDelay  time.Duration
 	Run         func(ctx context.Context, input []byte) Ending
+	Labels      func(input any) map[string]string
+
+	Probe Probe // nil outside users' tests
+}
+
+// OperationHandle is embedded in idem.Operation, as Handle is in idem.Client.
+type OperationHandle struct {
+	e *Engine
+	o *Operation
+}
+
+// HandleOf returns the handle of an operation that is registered with e.
+func (e *Engine) HandleOf(o *Operation) OperationHandle { return OperationHandle{e, o} }
+
+func (h OperationHandle) operation() (*Engine, *Operation) { return h.e, h.o }
+
+// OperationOf returns what stands behind an *idem.Operation, which must not be nil.
+func OperationOf(op interface{ operation() (*Engine, *Operation) }) (*Engine, *Operation) {
+	return op.operation()
 }
 
 // Namespace returns the namespace of the operation's keys.

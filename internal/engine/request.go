@@ -66,6 +66,9 @@ type Request struct {
 	Of    *Operation
 	Input []byte
 
+	// Reader, which may be nil, tells the hooks whether a saved result can be decoded.
+	Reader interface{ Read(stored []byte) error }
+
 	begin          beginFunc  // if the claim is to commit with the work's writes
 	outlivesCaller bool       // the work goes on when the claim's context ends
 	recovers       *store.Row // the key as the completer has read it
@@ -93,7 +96,7 @@ func (e *Engine) newClaim(r *Request) (*store.Claim, error) {
 		AtMostOnce:  r.AtMostOnce,
 		Retention:   cmp.Or(r.Retention, e.cfg.Retention),
 	}
-	claim.OperationNamed, claim.Recoverable = r.OperationNamed, r.Of != nil
+	claim.OperationNamed, claim.Recoverable, claim.Reserved = r.OperationNamed, r.Of != nil, r.MustExist
 	if r.Input != nil {
 		var err error
 		if claim.Input, err = e.Seal(claim.ID, inputPlace, r.Input); err != nil {

@@ -56,6 +56,8 @@ func (e *Engine) Revoke(ctx context.Context, r Request) error {
 			return ErrInProgress
 		case row.State == store.StateDone:
 			return ErrAlreadyDone
+		case r.Of != nil && row.Resumable && row.State != store.StateInDoubt:
+			return ErrInProgress // between two attempts
 		default:
 			return fmt.Errorf("it is too late to revoke, because an attempt has run and its work may have happened: %w", ErrInDoubt)
 		}

@@ -24,7 +24,11 @@ func (e *Engine) Claim(ctx context.Context, r Request) (a *Attempt, saved Result
 	defer func() {
 		if a == nil {
 			_, parked := errors.AsType[*parkedError](err)
-			call.end(Report{Outcome: outcomeWithoutWork(err), Attempt: saved.Attempt, Err: err, Parked: parked})
+			report := Report{Outcome: outcomeWithoutWork(err), Attempt: saved.Attempt, Err: err, Parked: parked}
+			if call.report != nil && saved.Value != nil && r.Reader != nil {
+				report.Err = r.Reader.Read(saved.Value)
+			}
+			call.end(report)
 		} else {
 			a.call = call
 		}
@@ -78,8 +82,8 @@ func (a *Attempt) Run(work Work) (Result, error) {
 // Finish saves the work's result or gives the key up, and returns the answer for its caller.
 func (a *Attempt) Finish(end Ending) (result Result, err error) {
 	result.Attempt = a.number
-	crashed := end.How == Crashed
-	defer func() { a.call.end(a.report(crashed, result, err)) }()
+	said := end
+	defer func() { a.call.end(a.report(said, result, err)) }()
 
 	end = a.judgeEnding(end.own(a.ctx))
 	tx, unfinished := a.close()

@@ -29,6 +29,9 @@ func (w *warnings) isFirst(about [2]string) bool {
 
 // WarnOfLoss says, once, that a later attempt would not get a step's value back as it is.
 func WarnOfLoss(ctx context.Context, step, loss string) {
+	if probe := Current(ctx).probe(); probe != nil {
+		probe.Loses(step, loss)
+	}
 	if e := Current(ctx).engine; e.losses.isFirst([2]string{step, loss}) {
 		e.cfg.Logger.Warn("pgidem: a resumed attempt will see another value for this step", "step", step, "field", loss)
 	}

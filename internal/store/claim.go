@@ -19,7 +19,8 @@ type Claim struct {
 
 	OperationNamed bool   // by the caller
 	Recoverable    bool   // it is a registered operation's
-	Input          []byte // to store with a new key, if Recoverable
+	Reserved       bool   // its key was made by Reserve, which stores no input
+	Input          []byte // to store with a new or reserved key, if Recoverable
 
 	// SentAt is when the statement that won first left. The lease began no earlier.
 	SentAt time.Time

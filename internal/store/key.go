@@ -67,6 +67,8 @@ type Row struct {
 	Resumable   bool // it has a step, or an operation's input
 	// NamedOperation is the first caller's name for the work, if it chose one.
 	NamedOperation string
+
+	Retention time.Duration // only from ReadDue
 }
 
 // Read returns a key's row, or the zero Row.

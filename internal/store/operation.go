@@ -18,6 +18,10 @@ func insertOperation(c *Claim) statement {
 	return exec((*db.Queries).InsertOperation, db.InsertOperationParams{Key: c.Key, Scope: c.Scope, Token: c.Token, Input: c.Input})
 }
 
+func makeRecoverable(c *Claim) statement {
+	return exec((*db.Queries).MakeRecoverable, db.MakeRecoverableParams{Key: c.Key, Scope: c.Scope, Token: c.Token, Operation: c.Operation})
+}
+
 func scheduleOperation(save *Save) statement {
 	if save.Status == StatusDone {
 		return exec((*db.Queries).EndOperation, db.EndOperationParams{Key: save.Key, Scope: save.Scope, Token: save.Token})
@@ -61,6 +65,7 @@ func (s *Store) ReadDue(ctx context.Context, id ID) (Row, error) {
 	return Row{
 		Token: found.Token, State: State(found.State), Status: Status(found.Status), Attempts: int(found.Attempts),
 		UpdatedAt: found.UpdatedAt, Fingerprint: found.Fingerprint, Resumable: true,
+		Retention: time.Duration(found.RetentionMs) * time.Millisecond,
 	}, nil
 }
 

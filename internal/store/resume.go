@@ -29,6 +29,9 @@ func (s *Store) Resume(ctx context.Context, c *Claim, seen Row) (Progress, error
 		params := db.ReadStepsParams{Key: c.Key, Scope: c.Scope, MaxBytes: maxGroupedResult}
 		j.statements = append(j.statements, into(&steps, (*db.Queries).ReadSteps, params))
 	}
+	if c.Reserved && c.Input != nil {
+		j.statements, j.bytes = append(j.statements, makeRecoverable(c), insertOperation(c)), len(c.Input)
+	}
 	if c.Recoverable {
 		j.statements = append(j.statements, readOperation(c.ID, maxGroupedResult, &operation))
 	}

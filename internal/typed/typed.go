@@ -133,21 +133,36 @@ func (c *Call[T]) Finish(ran engine.Result, err error) (Result[T], error) {
 	if err != nil {
 		return out, err
 	}
-	if c.isOwn(ran.Value) {
-		out.Value = c.value
-		return out, nil
+	if !c.isOwn(ran.Value) {
+		if err := c.decode(ran.Value); err != nil {
+			return out, err
+		}
 	}
-	encoded, final, err := result.Parse(ran.Value)
+	out.Value = c.value
+	return out, nil
+}
+
+// Read decodes a saved result ahead of Finish. It fails only if that is unreadable.
+func (c *Call[T]) Read(stored []byte) error {
+	if err := c.decode(stored); errors.Is(err, engine.ErrUnreadable) {
+		return err
+	}
+	return nil
+}
+
+// decode returns the stored FinalError, or takes the stored value for the function's own.
+func (c *Call[T]) decode(stored []byte) error {
+	encoded, final, err := result.Parse(stored)
 	if final != nil {
-		return out, final
+		return final
 	}
 	var value T
 	if err == nil {
 		err = jsonvalue.Decode(encoded, &value)
 	}
 	if err != nil {
-		return out, fmt.Errorf("%w: %w", engine.ErrUnreadable, err)
+		return fmt.Errorf("%w: %w", engine.ErrUnreadable, err)
 	}
-	out.Value = value
-	return out, nil
+	c.value, c.encoded = value, stored
+	return nil
 }
