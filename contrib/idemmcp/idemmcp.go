@@ -96,13 +96,33 @@ func AddTool[In, Out any](s *mcp.Server, c *idem.Client, t *mcp.Tool, cfg Config
 	if s == nil || t == nil || fn == nil {
 		return nil, errors.New("idemmcp: the server, the tool and its function must not be nil")
 	}
-	listed := *t
-	tool, err := newTool(c, &listed, cfg, func(ctx context.Context, in In) (Out, error) {
-		req, _ := ctx.Value(requestKey{}).(*mcp.CallToolRequest)
-		return fn(ctx, req, in)
+	return add(s, *t, cfg, func(agent idemagent.Config[In]) (*idemagent.Tool[In, Out], error) {
+		return idemagent.NewTool(c, agent, func(ctx context.Context, in In) (Out, error) {
+			req, _ := ctx.Value(requestKey{}).(*mcp.CallToolRequest)
+			return fn(ctx, req, in)
+		})
 	})
+}
+
+// AddOperationTool is [AddTool] for a tool that runs an operation, which is finished although the
+// client and this instance have gone. op and input are as in [idemagent.NewOperationTool].
+func AddOperationTool[Args, In, Out any](s *mcp.Server, op *idem.Operation[In, Out], t *mcp.Tool, cfg Config[Args],
+	input func(idemagent.Intent, Args) In,
+) (*Tool[Args, Out], error) {
+	if s == nil || t == nil {
+		return nil, errors.New("idemmcp: the server and the tool must not be nil")
+	}
+	return add(s, *t, cfg, func(agent idemagent.Config[Args]) (*idemagent.Tool[Args, Out], error) {
+		return idemagent.NewOperationTool(op, agent, input)
+	})
+}
+
+type intentsMaker[In, Out any] func(idemagent.Config[In]) (*idemagent.Tool[In, Out], error)
+
+func add[In, Out any](s *mcp.Server, listed mcp.Tool, cfg Config[In], newIntents intentsMaker[In, Out]) (*Tool[In, Out], error) {
+	tool, err := newTool(&listed, cfg, newIntents)
 	if err != nil {
-		return nil, fmt.Errorf("idemmcp: tool %q: %w", t.Name, err)
+		return nil, fmt.Errorf("idemmcp: tool %q: %w", listed.Name, err)
 	}
 	if tool.output.listed && !tool.output.object {
 		s.AddReceivingMiddleware(hideOutputSchema(&listed))
@@ -112,7 +132,7 @@ func AddTool[In, Out any](s *mcp.Server, c *idem.Client, t *mcp.Tool, cfg Config
 }
 
 // newTool fills in the schemas that listed lacks.
-func newTool[In, Out any](c *idem.Client, listed *mcp.Tool, cfg Config[In], fn func(context.Context, In) (Out, error)) (*Tool[In, Out], error) {
+func newTool[In, Out any](listed *mcp.Tool, cfg Config[In], newIntents intentsMaker[In, Out]) (*Tool[In, Out], error) {
 	if cfg.Scope == nil {
 		return nil, errors.New("Config.Scope is nil: use idemmcp.UserID, or return the authenticated caller")
 	}
@@ -122,10 +142,10 @@ func newTool[In, Out any](c *idem.Client, listed *mcp.Tool, cfg Config[In], fn f
 
 	t := &Tool[In, Out]{name: listed.Name, cfg: cfg}
 	var err error
-	t.intents, err = idemagent.NewTool(c, idemagent.Config[In]{
+	t.intents, err = newIntents(idemagent.Config[In]{
 		Name: listed.Name, Confirmed: cfg.Confirmed, ValidFor: cfg.ValidFor,
 		Retention: cfg.Retention, Wait: cfg.Wait, AtMostOnce: cfg.AtMostOnce,
-	}, fn)
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -23,6 +23,8 @@ const (
 	adviceFailed   = "This call started but did not finish, so the action may or may not have taken effect. " +
 		"Call again with the same arguments to finish it, and do not ask for a new confirmation. " +
 		"If it keeps failing, stop and tell the user that the outcome is unknown."
+	adviceUnderWay = "This call has no result yet, and the action may be carried out in the background. " +
+		"Wait a few seconds, then call again with the same arguments to get its result. Do not ask for a new confirmation, and do not tell the user that it failed."
 	adviceInDoubt = "The action was started, and it is not known whether it took effect. " +
 		"Do not call again, and do not ask for a new confirmation. Tell the user that support has to check it."
 	adviceUnreadable = "The action has probably been carried out, but its result cannot be read. " +

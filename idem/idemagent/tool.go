@@ -72,7 +72,10 @@ type Config[In any] struct {
 type Tool[In, Out any] struct {
 	engine *engine.Engine
 	cfg    Config[In]
-	fn     func(context.Context, In) (Out, error)
+	fn     func(context.Context, In) (Out, error) // nil if it runs an operation
+
+	operation *engine.Operation // or nil
+	addInput  func(r *engine.Request, i Intent, in In) error
 }
 
 // NewTool returns a Tool that runs fn as [idem.Do] would: after an error or a crash fn runs again,
@@ -84,7 +87,14 @@ func NewTool[In, Out any](c *idem.Client, cfg Config[In], fn func(context.Contex
 	if fn == nil {
 		return nil, errors.New("pgidem: the tool's function is nil")
 	}
-	e := engine.Of(c)
+	t, err := newTool[In, Out](engine.Of(c), cfg)
+	if err == nil {
+		t.fn = fn
+	}
+	return t, err
+}
+
+func newTool[In, Out any](e *engine.Engine, cfg Config[In]) (*Tool[In, Out], error) {
 	cfg.Retention = cmp.Or(cfg.Retention, e.Config().Retention)
 	cfg.ValidFor = cmp.Or(cfg.ValidFor, min(defaultValidFor, cfg.Retention))
 	if err := cmp.Or(cfg.check(), typed.CheckResult[Out]()); err != nil {
@@ -93,7 +103,7 @@ func NewTool[In, Out any](c *idem.Client, cfg Config[In], fn func(context.Contex
 	if cfg.Confirmed == nil {
 		cfg.Confirmed = func(in In) any { return in }
 	}
-	return &Tool[In, Out]{engine: e, cfg: cfg, fn: fn}, nil
+	return &Tool[In, Out]{engine: e, cfg: cfg}, nil
 }
 
 // Config returns the tool's configuration, with its defaults filled in.
@@ -146,9 +156,13 @@ func (t *Tool[In, Out]) Call(ctx context.Context, i Intent, in In) (idem.Result[
 		return idem.Result[Out]{}, &callError{err, adviceUnusable}
 	}
 	r.MustExist = true
+	if t.operation != nil {
+		return t.callOperation(ctx, r)
+	}
 
 	// An error alone cannot tell whether the work ran: fn may return any of pgidem's own.
 	var call typed.Call[Out]
+	r.Reader = &call
 	var ran, harmless bool
 	stored, err := t.engine.Run(ctx, r, func(ctx context.Context) engine.Ending {
 		ran = true
@@ -173,7 +187,8 @@ func (t *Tool[In, Out]) Call(ctx context.Context, i Intent, in In) (idem.Result[
 // Tell the user that nothing happened only if Revoke returns nil. After a failed attempt it stops
 // further ones and returns [idem.ErrInDoubt], since a charge that timed out may have happened. If
 // it is too late, it changes nothing and returns [idem.ErrInProgress], [ErrAlreadyDone], or
-// [idem.ErrInDoubt] for half-done work.
+// [idem.ErrInDoubt] for half-done work. For a tool that runs an operation it is too late from the
+// first call on, and the answer between two attempts is ErrInProgress.
 func (t *Tool[In, Out]) Revoke(ctx context.Context, i Intent) error {
 	// An unknown intent needs a row to be revoked. No call has this fingerprint, so none can use it.
 	r := t.request(i, fingerprint.Bytes(nil))
@@ -201,12 +216,20 @@ func (t *Tool[In, Out]) requestFor(i Intent, in In) (engine.Request, error) {
 	if err != nil {
 		return engine.Request{}, fmt.Errorf("pgidem: the arguments of %s cannot be fingerprinted: %w", t.cfg.Name, err)
 	}
-	return t.request(i, sum), nil
+	r := t.request(i, sum)
+	if t.operation != nil {
+		err = t.addInput(&r, i, in)
+	}
+	return r, err
 }
 
 func (t *Tool[In, Out]) request(i Intent, sum []byte) engine.Request {
-	return engine.Request{
+	r := engine.Request{
 		Namespace: engine.Agent, Scope: i.Scope, Key: i.ID, Operation: t.cfg.Name, Fingerprint: sum,
 		Wait: t.cfg.Wait, Retention: t.cfg.Retention, AtMostOnce: t.cfg.AtMostOnce,
 	}
+	if t.operation != nil {
+		r.Of, r.Operation = t.operation, t.operation.Name
+	}
+	return r
 }
