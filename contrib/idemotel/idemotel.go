@@ -7,7 +7,10 @@ package idemotel
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"net/http"
+	"strconv"
 	"strings"
 
 	"go.opentelemetry.io/otel"
@@ -31,6 +34,11 @@ const (
 	attrKey       = attribute.Key("pgidem.key")
 	attrStatement = attribute.Key("pgidem.statement")
 	attrFailed    = attribute.Key("pgidem.failed")
+	attrRecovered = attribute.Key("pgidem.recovered")
+	attrParked    = attribute.Key("pgidem.parked")
+	attrUndos     = attribute.Key("pgidem.undos")
+	attrStatus    = attribute.Key("pgidem.status")
+	attrErrorType = attribute.Key("error.type")
 )
 
 // maxTextBytes cuts what callers choose: hooks see a key before it is checked.
@@ -75,6 +83,9 @@ func Hooks(cfg Config) (idem.Hooks, error) {
 
 func startSpan(ctx context.Context, tracer trace.Tracer, call idem.Call, withKey bool) context.Context {
 	attrs := []attribute.KeyValue{attrNamespace.String(call.Namespace), attrOperation.String(exportable(call.Operation))}
+	if call.Recovered {
+		attrs = append(attrs, attrRecovered.Bool(true))
+	}
 	if withKey {
 		attrs = append(attrs, attrScope.String(exportable(call.Scope)), attrKey.String(exportable(call.Key)))
 	}
@@ -88,22 +99,41 @@ func endSpan(span trace.Span, report idem.Report) {
 		return
 	}
 	span.SetAttributes(attrOutcome.String(string(report.Outcome)), attrAttempt.Int(report.Attempt), attrTookOver.Bool(report.TookOver))
-	if isFault(report.Outcome) {
-		description := string(report.Outcome)
+	if report.Status != 0 {
+		span.SetAttributes(attrStatus.Int(report.Status))
+	}
+	if report.Undos > 0 {
+		span.SetAttributes(attrUndos.Int(report.Undos))
+	}
+	if report.Parked {
+		span.SetAttributes(attrParked.Bool(true))
+	}
+	if fault := errorType(report); fault != "" {
+		var description string // none where it would only repeat the type
 		if report.Err != nil {
 			description = exportable(report.Err.Error())
 		}
+		span.SetAttributes(attrErrorType.String(fault))
 		span.SetStatus(codes.Error, description)
 	}
 }
 
-// isFault is false where pgidem did its job, which includes refusing a caller.
-func isFault(outcome idem.Outcome) bool {
-	switch outcome {
-	case idem.OutcomeUnsaved, idem.OutcomeFailed, idem.OutcomePanicked, idem.OutcomeLeaseLost, idem.OutcomeInDoubt, idem.OutcomeUnavailable:
-		return true
+// errorType is empty where pgidem and the work did their jobs, which includes refusing a caller.
+func errorType(report idem.Report) string {
+	switch outcome := report.Outcome; {
+	case errors.Is(report.Err, idem.ErrUnreadable):
+		return "unreadable"
+	case outcome == idem.OutcomeUnsaved, outcome == idem.OutcomePanicked, outcome == idem.OutcomeLeaseLost,
+		outcome == idem.OutcomeInDoubt, outcome == idem.OutcomeUnavailable:
+		return string(outcome)
+	case errors.Is(report.Err, idem.ErrInDoubt):
+		return string(idem.OutcomeInDoubt)
+	case report.Status >= http.StatusInternalServerError:
+		return strconv.Itoa(report.Status)
+	case outcome == idem.OutcomeFailed && report.Status == 0:
+		return string(outcome)
 	default:
-		return false
+		return ""
 	}
 }
 

@@ -31,6 +31,7 @@ func labelled(attrs ...attribute.KeyValue) metric.MeasurementOption {
 
 type metrics struct {
 	calls, takeovers, lostLeases, unsaved metric.Int64Counter
+	unreadable, recoveries, parked, undos metric.Int64Counter
 	active                                metric.Int64UpDownCounter
 	callDuration, batchDuration           metric.Float64Histogram
 	batchSize                             metric.Int64Histogram
@@ -66,6 +67,10 @@ func newMetrics(meter metric.Meter, operations []string) (*metrics, error) {
 		takeovers:     counter("pgidem.takeovers", "{key}", "Stuck keys that a retry took over."),
 		lostLeases:    counter("pgidem.leases.lost", "{lease}", "Calls whose work ran but lost its key."),
 		unsaved:       counter("pgidem.results.unsaved", "{result}", "Results that were returned before the database took them."),
+		unreadable:    counter("pgidem.results.unreadable", "{result}", "Calls that met a result which cannot be read."),
+		recoveries:    counter("pgidem.recoveries", "{attempt}", "Attempts at an operation that no caller asked for."),
+		parked:        counter("pgidem.parked", "{key}", "Operations that were left in doubt, for an operator."),
+		undos:         counter("pgidem.undos", "{undo}", "Undos that have finished."),
 		callDuration:  seconds("pgidem.call.duration", "Time for the claim, any wait, the work and the save."),
 		batchDuration: seconds("pgidem.batch.duration", "Time for a batch's round trip and commit."),
 		active:        active,
@@ -76,7 +81,7 @@ func newMetrics(meter metric.Meter, operations []string) (*metrics, error) {
 		return nil, err
 	}
 	// An alert on an increase misses the first event of a series that did not start at zero.
-	for _, rare := range []metric.Int64Counter{m.takeovers, m.lostLeases, m.unsaved} {
+	for _, rare := range []metric.Int64Counter{m.takeovers, m.lostLeases, m.unsaved, m.unreadable, m.recoveries, m.parked, m.undos} {
 		rare.Add(context.Background(), 0)
 	}
 	return m, nil
@@ -91,14 +96,19 @@ func (m *metrics) callEnded(ctx context.Context, call idem.Call, report idem.Rep
 	labels := m.labelsOf(call, report.Outcome)
 	m.calls.Add(ctx, 1, labels)
 	m.callDuration.Record(ctx, report.Duration.Seconds(), labels)
-	if report.TookOver {
-		m.takeovers.Add(ctx, 1)
+	countIf := func(happened bool, counter metric.Int64Counter) {
+		if happened {
+			counter.Add(ctx, 1)
+		}
 	}
-	if report.Outcome == idem.OutcomeLeaseLost {
-		m.lostLeases.Add(ctx, 1)
-	}
-	if report.Outcome == idem.OutcomeUnsaved {
-		m.unsaved.Add(ctx, 1)
+	countIf(report.TookOver, m.takeovers)
+	countIf(report.Outcome == idem.OutcomeLeaseLost, m.lostLeases)
+	countIf(report.Outcome == idem.OutcomeUnsaved, m.unsaved)
+	countIf(errors.Is(report.Err, idem.ErrUnreadable), m.unreadable)
+	countIf(call.Recovered && report.Attempt > 0, m.recoveries) // not if another instance was first
+	countIf(report.Parked, m.parked)
+	if report.Undos > 0 {
+		m.undos.Add(ctx, int64(report.Undos))
 	}
 }
 
