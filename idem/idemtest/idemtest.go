@@ -1,5 +1,6 @@
 // Package idemtest helps to test code that uses pgidem. [Context] runs steps without a database,
-// and [Check] finds out whether an HTTP handler is idempotent.
+// [Check] finds out whether an HTTP handler is idempotent, and [CheckOperation] whether an operation
+// survives a crash.
 package idemtest
 
 import (

@@ -14,7 +14,7 @@ func TestStripeSendsAKeyOnlyWithParams(t *testing.T) {
 		s.start(t)
 		s.proxy.DropReplyTo("POST /")
 		// The package-level functions call this client, on the default backend.
-		client := paymentintent.Client{Key: "sk_test_local", B: stripe.GetBackendWithConfig(stripe.APIBackend, &stripe.BackendConfig{ //nolint:staticcheck // see above
+		client := paymentintent.Client{Key: "sk_test_local", B: stripe.GetBackendWithConfig(stripe.APIBackend, &stripe.BackendConfig{
 			URL: &s.url, EnableTelemetry: new(false), LeveledLogger: &stripe.LeveledLogger{Level: stripe.LevelNull},
 		})}
 		if _, err := client.Capture("pi_1", params); err != nil { //nolint:staticcheck // see above

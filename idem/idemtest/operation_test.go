@@ -1,0 +1,221 @@
+package idemtest_test
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/pgidem/pgidem/idem"
+	"github.com/pgidem/pgidem/idem/idemtest"
+	"github.com/pgidem/pgidem/internal/testclient"
+	"github.com/pgidem/pgidem/internal/testdb"
+)
+
+var errDeclined = &idem.FinalError{Code: "declined"}
+
+type requestValue struct{}
+
+// A market is a table of rows, and a provider that honours keys.
+type market struct {
+	pool *pgxpool.Pool
+
+	mu    sync.Mutex
+	seen  map[string]bool
+	calls map[string]int
+}
+
+func (m *market) call(name, key string) (string, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !m.seen[key] {
+		m.seen[key] = true
+		m.calls[name]++
+	}
+	return key, nil
+}
+
+func (m *market) keyed(ctx context.Context, name string) error {
+	_, err := idem.Step(ctx, name, func(ctx context.Context) (string, error) { return m.call(name, idem.DownstreamKey(ctx, name)) })
+	return err
+}
+
+func (m *market) once(ctx context.Context, name string, findable bool) error {
+	reference := idem.DownstreamKey(ctx, name)
+	once := idem.Once[string]{Call: func(context.Context) (string, error) {
+		_, _ = m.call(name, rand.Text())
+		return reference, nil
+	}}
+	if findable {
+		// It books late: the first search finds nothing.
+		once.Find = func(context.Context) (string, bool, error) {
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			searched := m.seen[reference]
+			m.seen[reference] = true
+			return reference, searched, nil
+		}
+	}
+	_, err := idem.StepOnce(ctx, name, once)
+	return err
+}
+
+func insert(ctx context.Context, tx pgx.Tx) (id int, err error) {
+	err = tx.QueryRow(ctx, "INSERT INTO items DEFAULT VALUES RETURNING id").Scan(&id)
+	return id, err
+}
+
+func insertOnly(ctx context.Context, tx pgx.Tx) error {
+	_, err := insert(ctx, tx)
+	return err
+}
+
+func randomStep(ctx context.Context, name string) error {
+	_, err := idem.Step(ctx, name, func(context.Context) (string, error) { return rand.Text(), nil })
+	return err
+}
+
+// inOrder stops at the first error.
+func inOrder(parts ...func() error) error {
+	for _, part := range parts {
+		if err := part(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func TestCheckOperation(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		work func(context.Context, *market) error
+		want []string // each line of the report after the first has one
+	}{
+		"every kind of step": {work: func(ctx context.Context, m *market) error {
+			return inOrder(
+				func() error { return randomStep(ctx, "id") },
+				func() error { _, err := idem.StepTx(ctx, "reserve", insert); return err },
+				func() error { return m.keyed(ctx, "charge") },
+				func() error { return m.once(ctx, "wire", true) },
+				func() error { return m.once(ctx, "fax", false) },
+				func() error { return idem.WithTx(ctx, insertOnly) },
+			)
+		}},
+		"parallel steps": {work: func(ctx context.Context, m *market) error {
+			group, ctx := errgroup.WithContext(ctx)
+			for _, name := range []string{"a", "b", "c"} {
+				group.Go(func() error { return m.keyed(ctx, name) })
+			}
+			return group.Wait()
+		}},
+		"undone": {work: func(ctx context.Context, m *market) error {
+			return inOrder(
+				func() error { return idem.OnUndoTx(ctx, "restock", insertOnly) },
+				func() error {
+					return idem.OnUndo(ctx, "refund", func(ctx context.Context) error { return m.keyed(ctx, "pay back") })
+				},
+				func() error { return m.keyed(ctx, "charge") },
+				func() error { return errDeclined },
+			)
+		}},
+		"an undo without a key": {func(ctx context.Context, m *market) error {
+			return cmp.Or(idem.OnUndo(ctx, "refund", func(context.Context) error {
+				_, err := m.call("refunds", rand.Text())
+				return err
+			}), error(errDeclined))
+		}, []string{`cut before step "refund" is recorded: "refunds" grew by 2, and by 1`}},
+		"a write beside its step": {func(ctx context.Context, m *market) error {
+			_, err := idem.Step(ctx, "insert", func(ctx context.Context) (bool, error) {
+				_, err := m.pool.Exec(ctx, "INSERT INTO items DEFAULT VALUES")
+				return true, err
+			})
+			return err
+		}, []string{`cut before step "insert" is recorded: "rows" grew by 2`}},
+		"an effect that a replay skips": {func(ctx context.Context, _ *market) error {
+			ran := false
+			_, err := idem.Step(ctx, "look", func(context.Context) (bool, error) { ran = true; return true, nil })
+			if err != nil || !ran {
+				return err
+			}
+			return idem.WithTx(ctx, insertOnly)
+		}, []string{`cut after step "look" is recorded: "rows" grew by 0`, `cut before the result is saved: "rows" grew by 0`}},
+		"a value that changes": {
+			func(ctx context.Context, _ *market) error { return randomStep(ctx, "token") },
+			[]string{`cut before step "token" is recorded: step "token" gave "`},
+		},
+		"a value that JSON changes": {func(ctx context.Context, _ *market) error {
+			_, err := idem.Step(ctx, "count", func(context.Context) (any, error) { return 1, nil })
+			return err
+		}, []string{`step "count" has another value when it is read back: interface {}: the int`}},
+		"a request's value": {func(ctx context.Context, _ *market) error {
+			if ctx.Value(requestValue{}) == nil {
+				return errors.New("nobody is logged in")
+			}
+			return nil
+		}, []string{"cut before the result is saved: it did not finish: nobody is logged in"}},
+		"another ending": {func(ctx context.Context, _ *market) error {
+			if ctx.Value(requestValue{}) == nil {
+				return errDeclined
+			}
+			return nil
+		}, []string{`it ended with the final error "declined", and with a result without a cut`}},
+		"a name that changes": {func(ctx context.Context, _ *market) error {
+			_, err := idem.Step(ctx, rand.Text(), func(context.Context) (int, error) { return 1, nil })
+			return err
+		}, []string{"never came there", "never came there"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var got []string
+			if err := checkWork(t, test.work); err != nil {
+				got = strings.Split(err.Error(), "\n")
+				if !strings.Contains(got[0], "does not survive") {
+					t.Fatal(err)
+				}
+				got = got[1:]
+			}
+			if len(got) != len(test.want) {
+				t.Fatalf("got %q, want %q", got, test.want)
+			}
+			for i, want := range test.want {
+				if !strings.Contains(got[i], want) {
+					t.Errorf("got %q, want %q in it", got[i], want)
+				}
+			}
+		})
+	}
+}
+
+func TestCheckOperationNeedsOneThatFinishes(t *testing.T) {
+	t.Parallel()
+	down := errors.New("the provider is down")
+	if err := checkWork(t, func(context.Context, *market) error { return down }); !errors.Is(err, down) || !strings.Contains(err.Error(), "without a cut") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func checkWork(t *testing.T, work func(context.Context, *market) error) error {
+	m := &market{pool: testdb.Pool(t), seen: map[string]bool{}, calls: map[string]int{}}
+	testdb.Exec(t, m.pool, "CREATE TABLE items (id serial)")
+	op, err := idem.Register(testclient.New(t, m.pool, idem.Config{}), idem.Definition[int, int]{
+		Name: "checkout",
+		Run:  func(ctx context.Context, in int) (int, error) { return in, work(ctx, m) },
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return idemtest.CheckOperation(context.WithValue(t.Context(), requestValue{}, "ann"), op, func() int { return 1 }, idemtest.OperationOptions{
+		MayChange: []string{"id"},
+		Effects: func() map[string]int {
+			m.calls["rows"] = testdb.Value[int](t, m.pool, "SELECT count(*) FROM items")
+			return m.calls
+		},
+	})
+}
