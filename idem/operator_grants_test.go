@@ -37,7 +37,7 @@ type grantsRig struct {
 	names  *strings.Replacer // roles belong to the whole server, so each test has its own
 }
 
-func newGrantsRig(t *testing.T) *grantsRig {
+func newGrantsRig(t *testing.T, createTables func(*grantsRig)) *grantsRig {
 	t.Parallel()
 	page, err := os.ReadFile("../docs/privileges.md")
 	txMust(t, err)
@@ -64,10 +64,7 @@ func newGrantsRig(t *testing.T) *grantsRig {
 	// As on a hosted Postgres, the administrator is no superuser.
 	g.administer("CREATE ROLE idem_admin CREATEROLE; GRANT CREATE ON DATABASE " + address.Path[1:] + " TO idem_admin")
 	g.administer("SET LOCAL ROLE idem_admin;" + g.blocks[grantsSetUp])
-	g.become("idem_owner")
-	txMust(t, migrations.Up(t.Context(), g.url, migrations.Options{Schema: "idem"}))
-	g.administer("REASSIGN OWNED BY idem_member TO idem_owner")
-	g.administer("SET LOCAL ROLE idem_owner;" + g.blocks[grantsApplication] + g.blocks[grantsOperator])
+	createTables(g)
 	g.client = testclient.New(t, g.pool, idem.Config{Schema: "idem", Lease: time.Hour})
 	return g
 }
@@ -97,8 +94,9 @@ func (g *grantsRig) privileges() idem.Finding {
 	return findings[slices.IndexFunc(findings, func(f idem.Finding) bool { return f.Check == "privileges" })]
 }
 
-func TestTheDocumentedGrantsServeAnApplication(t *testing.T) {
-	g := newGrantsRig(t)
+func TestTheDocumentedGrantsServeAnApplication(t *testing.T) { eachInstallation(t, serveAnApplication) }
+
+func serveAnApplication(t *testing.T, g *grantsRig) {
 	g.become("idem_app")
 	txMust(t, g.client.Check(t.Context()))
 
@@ -133,8 +131,9 @@ func TestTheDocumentedGrantsServeAnApplication(t *testing.T) {
 	})
 }
 
-func TestTheDocumentedGrantsServeAnOperator(t *testing.T) {
-	g := newGrantsRig(t)
+func TestTheDocumentedGrantsServeAnOperator(t *testing.T) { eachInstallation(t, serveAnOperator) }
+
+func serveAnOperator(t *testing.T, g *grantsRig) {
 	g.become("idem_app")
 	for _, key := range []string{"reopen", "record", "delete", "prune"} {
 		g.hold(g.client, idem.Request{Key: key})
@@ -166,8 +165,36 @@ func TestTheDocumentedGrantsServeAnOperator(t *testing.T) {
 	txWantText(t, g.client.Check(t.Context()), "INSERT on")
 }
 
+func TestTheDocumentedGrantsServeAnOperation(t *testing.T) { eachInstallation(t, serveAnOperation) }
+
+// The operation is parked, retried, parked again, aborted and undone.
+func serveAnOperation(t *testing.T, g *grantsRig) {
+	client := testclient.New(t, g.pool, idem.Config{Schema: "idem", RecoverEvery: -1})
+	checkout, err := idem.Register(client, idem.Definition[int, int64]{Name: "checkout", MaxAttempts: 1, Run: func(ctx context.Context, _ int) (int64, error) {
+		if err := idem.OnUndo(ctx, "refund", func(ctx context.Context) error { return txErr(g.count(ctx)) }); err != nil {
+			return 0, err
+		}
+		return idem.Step(ctx, "charge", func(context.Context) (int64, error) { return 0, errProvider })
+	}})
+	txMust(t, err)
+	attempt := func() error {
+		g.become("idem_app")
+		defer g.become("idem_operator")
+		return txErr(checkout.Do(t.Context(), idem.Ref{Key: "order"}, 1))
+	}
+
+	txWantErr(t, attempt(), errProvider)
+	parked := g.shown("order")
+	txMust(t, g.client.Retry(t.Context(), parked.KeyID, parked.Revision, opsChange))
+	txWantErr(t, attempt(), errProvider)
+	parked, cancelled := g.shown("order"), idem.FinalError{Code: "cancelled"}
+	txMust(t, g.client.Abort(t.Context(), parked.KeyID, parked.Revision, cancelled, opsChange))
+	txWantErr(t, attempt(), &cancelled)
+	g.wantRuns(1)
+}
+
 func TestDiagnosePrintsGrantsThatWork(t *testing.T) {
-	g := newGrantsRig(t)
+	g := newGrantsRig(t, (*grantsRig).install)
 	g.administer("REVOKE idem_owner FROM idem_member")
 	if f := g.privileges(); f.Severity != idem.SeverityFailure || !strings.Contains(f.Fix, "GRANT USAGE") {
 		t.Errorf("with no privilege: %+v", f)
