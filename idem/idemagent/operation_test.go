@@ -141,7 +141,7 @@ func TestRevokingAnOperationSucceedsOnlyIfItNeverRuns(t *testing.T) {
 	}
 }
 
-func TestAParkedOperationIsInDoubt(t *testing.T) {
+func TestAParkedOperationIsInDoubtUntilAnOperatorRetriesIt(t *testing.T) {
 	s := newShop(t)
 	upgrade := s.instance(neverRecovers, 1, func(context.Context, purchase) (string, error) { return "", errOutage }).tool
 	s.is(upgrade.Confirm(t.Context(), intent, twenty), nil)
@@ -152,6 +152,16 @@ func TestAParkedOperationIsInDoubt(t *testing.T) {
 	}
 	s.is(upgrade.Revoke(t.Context(), intent), idem.ErrInDoubt)
 	s.ran(1)
+
+	operator := testclient.New(t, s.pool, idem.Config{})
+	found, err := operator.Lookup(t.Context(), intent.ID, idem.LookupOptions{Input: true})
+	if err != nil || len(found) != 1 || !found[0].Parked || !strings.Contains(string(found[0].Input), intent.Scope) {
+		t.Fatalf("got %+v, %v", found, err)
+	}
+	s.is(operator.Retry(t.Context(), found[0].KeyID, found[0].Revision, idem.Change{Actor: "jane", Reason: "the provider is back"}), nil)
+	<-s.instance(recovers, 1, describe).recovered
+	s.call(upgrade, intent, twenty, nil)
+	s.ran(2)
 }
 
 func TestAToolThatBecomesAnOperationKeepsItsIntents(t *testing.T) {

@@ -24,7 +24,6 @@ import (
 func ExampleNew() {
 	client, pool := testclient.ForExample("CREATE TABLE paid_invoices (event text)") // yours comes from idem.New
 	os.Setenv("STRIPE_WEBHOOK_SECRET", "whsec_example")
-	defer os.Unsetenv("STRIPE_WEBHOOK_SECRET")
 
 	verify, err := idemhook.Stripe(os.Getenv("STRIPE_WEBHOOK_SECRET"))
 	if err != nil {
