@@ -6,21 +6,32 @@ import (
 	"slices"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgxpool"
+
 	"github.com/pgidem/pgidem/db"
+	"github.com/pgidem/pgidem/internal/conns"
 )
 
 // operate commits an operator's statements on the application's pool, since they may take long
-// and the Store's own connections are for live keys. They are sent once only, so that what they
-// report is what they did.
+// and the Store's own connections are for live keys. They take effect once at most, so that what
+// they report is what they did.
 func (s *Store) operate(ctx context.Context, statements ...statement) error {
-	conn, err := s.shared.Acquire(ctx)
+	send := func(conn *pgxpool.Conn) error {
+		defer conn.Release()
+		err := s.pipeline(ctx, conn, slices.Concat([]statement{begin}, statements, []statement{commit})...)
+		if err != nil && !MayHaveCommitted(err) {
+			_ = rollback(ctx, conn) // if this fails, Release closes the connection
+		}
+		return err
+	}
+	conn, err := s.shared.Acquire(ctx) // a replica will do for reading
 	if err != nil {
 		return fmt.Errorf("no connection: %w", err)
 	}
-	defer conn.Release()
-	err = s.pipeline(ctx, conn, slices.Concat([]statement{begin}, statements, []statement{commit})...)
-	if err != nil && !IsConnectionLoss(err) {
-		_ = rollback(ctx, conn) // if this fails, Release closes the connection
+	if err = send(conn); err != nil && conns.Classify(err) == conns.Misdirected {
+		if writable, borrowErr := s.own.Borrow(ctx, s.shared); borrowErr == nil {
+			err = send(writable.Conn)
+		}
 	}
 	return describe(err)
 }

@@ -53,10 +53,22 @@ func TestCallsSucceedOnceAReadOnlySpellIsOver(t *testing.T) {
 				t.Fatalf("during the spell: %v", err)
 			}
 			end()
-			if failures := r.awaitRecovery(func(ctx context.Context) error { return call(r, ctx) }); failures > int(r.pool.Config().MaxConns) {
+			if failures := r.awaitRecovery(func(ctx context.Context) error { return call(r, ctx) }); failures > 1 {
 				t.Errorf("%d calls failed after the spell", failures)
 			}
 		})
+	}
+}
+
+func TestPruneSucceedsOnceAReadOnlySpellIsOver(t *testing.T) {
+	r := newRig(t, idem.Config{Retention: time.Millisecond})
+	r.must(r.do(r.ctx()))
+	end := r.beginReadOnlySpell()
+	r.warmUp(r.pool.Ping)
+	end()
+	_, err := r.client.Prune(r.ctx(), idem.PruneOptions{})
+	if err != nil || r.count("idem_keys") != 0 {
+		t.Errorf("%d keys are left: %v", r.count("idem_keys"), err)
 	}
 }
 
