@@ -31,7 +31,7 @@ func (c *conn) isOld(cfg *pgxpool.Config) bool {
 // open connects to the first address that has a writable server.
 func (p *Pool) open() (*conn, error) {
 	cfg := p.cfg.ConnConfig.Copy()
-	ctx, cancel := context.WithTimeout(p.life, max(Timeout, cfg.ConnectTimeout))
+	ctx, cancel := context.WithTimeout(p.life, max(openTimeout, cfg.ConnectTimeout))
 	defer cancel()
 	cfg.BuildContextWatcherHandler = func(c *pgconn.PgConn) ctxwatch.Handler {
 		return &pgconn.DeadlineContextWatcherHandler{Conn: c.Conn(), DeadlineDelay: moment}

@@ -30,6 +30,8 @@ const (
 	quietSpell = time.Second
 	// pingTimeout is how long a doubted connection has to answer.
 	pingTimeout = 2 * time.Second
+	// openTimeout outlasts the first caller's wait, so that a swamped server's work is not wasted.
+	openTimeout = 2 * Timeout
 	// moment is the wait for a ping before a new connection is opened, the pause after one could
 	// not be, and the time that a cancelled statement has to finish and so keep its connection.
 	moment = 100 * time.Millisecond

@@ -101,17 +101,17 @@ func (p *Pool) acquirePrepared(ctx context.Context, class Class) (*conn, error) 
 
 // Hedge is Send for a renewal, which cannot wait out a dead connection. If there is no answer
 // within patience it runs the transaction on a second connection too, and the first success counts.
-func Hedge[T any](ctx context.Context, p *Pool, patience time.Duration, transaction func(context.Context, *pgx.Conn) (T, error)) (T, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+// It returns within Timeout.
+func Hedge[T any](p *Pool, patience time.Duration, transaction func(context.Context, *pgx.Conn) (T, error)) (T, error) {
 	type outcome struct {
 		answer T
 		err    error
 	}
 	outcomes := make(chan outcome, 2)
+	sending, cancel := context.WithTimeoutCause(p.life, Timeout, ErrNoAnswer)
 	send := func() {
 		var o outcome
-		o.err = p.Send(ctx, Renewal, func(ctx context.Context, c *pgx.Conn) (err error) {
+		o.err = p.Send(sending, Renewal, func(ctx context.Context, c *pgx.Conn) (err error) {
 			o.answer, err = transaction(ctx, c)
 			return err
 		})
@@ -121,6 +121,7 @@ func Hedge[T any](ctx context.Context, p *Pool, patience time.Duration, transact
 	go send()
 	select {
 	case o := <-outcomes:
+		cancel()
 		return o.answer, o.err
 	case <-time.After(patience):
 	}
@@ -130,5 +131,6 @@ func Hedge[T any](ctx context.Context, p *Pool, patience time.Duration, transact
 	if o.err != nil && Classify(o.err) != Refused {
 		o = <-outcomes
 	}
+	time.AfterFunc(pingTimeout, cancel) // the other's connection may be only slow
 	return o.answer, o.err
 }

@@ -32,7 +32,7 @@ func (s *Store) Renew(ctx context.Context, h Hold) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	held, err := s.renew(ctx, probeWait, []*renewal{r})
+	held, err := s.renew(probeWait, []*renewal{r})
 	return r.outcome(held, err)
 }
 
@@ -48,10 +48,8 @@ func (s *Store) flushRenewals(renewals []*renewal) {
 	if len(renewals) == 0 {
 		return
 	}
-	ctx, cancel := WithTimeout(s.life, 0)
-	defer cancel()
 	start := time.Now()
-	held, err := s.renew(ctx, briefWait, renewals)
+	held, err := s.renew(briefWait, renewals)
 	if s.cfg.OnBatch != nil {
 		s.cfg.OnBatch(Batch{Renewals: len(renewals), Duration: time.Since(start), Err: err})
 	}
@@ -65,8 +63,8 @@ func (s *Store) flushRenewals(renewals []*renewal) {
 
 // renew returns the tokens that still hold their keys. A renewal leaves when a third of the lease
 // has passed, so one that a dead connection swallows has time to be sent on another.
-func (s *Store) renew(ctx context.Context, lockTimeout time.Duration, renewals []*renewal) ([]int64, error) {
-	held, err := conns.Hedge(ctx, s.own, min(s.cfg.Lease/8, time.Second), func(ctx context.Context, conn *pgx.Conn) ([]int64, error) {
+func (s *Store) renew(lockTimeout time.Duration, renewals []*renewal) ([]int64, error) {
+	held, err := conns.Hedge(s.own, min(s.cfg.Lease/8, time.Second), func(ctx context.Context, conn *pgx.Conn) ([]int64, error) {
 		var held []int64
 		err := s.transact(ctx, conn, lockTimeout, s.renewLeases(renewals, &held)...)
 		return held, err
