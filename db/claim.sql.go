@@ -119,11 +119,12 @@ SELECT
     s.found_named::text AS named_operation,
     s.found_fingerprint::bytea AS fingerprint,
     -- A large result is read on its own, which bounds a batch's reply.
+    coalesce(length(s.found_result), 0)::int AS result_bytes,
     (CASE WHEN length(s.found_result) <= $12::int THEN s.found_result END)::bytea AS result
 FROM seen s
 WHERE s.found_token IS NOT NULL
 UNION ALL
-SELECT i.token, i.token, 'running', 'running', 1, i.at_most_once, statement_timestamp(), false, '', NULL, NULL
+SELECT i.token, i.token, 'running', 'running', 1, i.at_most_once, statement_timestamp(), false, '', NULL, 0, NULL
 FROM inserted i
 `
 
@@ -153,6 +154,7 @@ type ClaimKeysRow struct {
 	Resumable      bool
 	NamedOperation string
 	Fingerprint    []byte
+	ResultBytes    int32
 	Result         []byte
 }
 
@@ -194,6 +196,7 @@ func (q *Queries) ClaimKeys(ctx context.Context, arg ClaimKeysParams) ([]ClaimKe
 			&i.Resumable,
 			&i.NamedOperation,
 			&i.Fingerprint,
+			&i.ResultBytes,
 			&i.Result,
 		); err != nil {
 			return nil, err
@@ -228,14 +231,17 @@ const readKey = `-- name: ReadKey :one
 SELECT
     token, state, status, attempts, at_most_once, updated_at, resumable,
     (CASE WHEN operation_named THEN operation ELSE '' END)::text AS named_operation,
-    fingerprint, result
+    fingerprint,
+    coalesce(length(result), 0)::int AS result_bytes,
+    (CASE WHEN length(result) <= $1::int THEN result END)::bytea AS result
 FROM idem_states
-WHERE key = $1::text AND scope = $2::text
+WHERE key = $2::text AND scope = $3::text
 `
 
 type ReadKeyParams struct {
-	Key   string
-	Scope string
+	MaxResultBytes int32
+	Key            string
+	Scope          string
 }
 
 type ReadKeyRow struct {
@@ -248,11 +254,12 @@ type ReadKeyRow struct {
 	Resumable      bool
 	NamedOperation string
 	Fingerprint    []byte
+	ResultBytes    int32
 	Result         []byte
 }
 
 func (q *Queries) ReadKey(ctx context.Context, arg ReadKeyParams) (ReadKeyRow, error) {
-	row := q.db.QueryRow(ctx, readKey, arg.Key, arg.Scope)
+	row := q.db.QueryRow(ctx, readKey, arg.MaxResultBytes, arg.Key, arg.Scope)
 	var i ReadKeyRow
 	err := row.Scan(
 		&i.Token,
@@ -264,9 +271,29 @@ func (q *Queries) ReadKey(ctx context.Context, arg ReadKeyParams) (ReadKeyRow, e
 		&i.Resumable,
 		&i.NamedOperation,
 		&i.Fingerprint,
+		&i.ResultBytes,
 		&i.Result,
 	)
 	return i, err
+}
+
+const readResult = `-- name: ReadResult :one
+SELECT result
+FROM idem_keys
+WHERE key = $1::text AND scope = $2::text AND token = $3::bigint
+`
+
+type ReadResultParams struct {
+	Key   string
+	Scope string
+	Token int64
+}
+
+func (q *Queries) ReadResult(ctx context.Context, arg ReadResultParams) ([]byte, error) {
+	row := q.db.QueryRow(ctx, readResult, arg.Key, arg.Scope, arg.Token)
+	var result []byte
+	err := row.Scan(&result)
+	return result, err
 }
 
 const resumeKey = `-- name: ResumeKey :one

@@ -64,11 +64,12 @@ SELECT
     s.found_named::text AS named_operation,
     s.found_fingerprint::bytea AS fingerprint,
     -- A large result is read on its own, which bounds a batch's reply.
+    coalesce(length(s.found_result), 0)::int AS result_bytes,
     (CASE WHEN length(s.found_result) <= sqlc.arg(max_result_bytes)::int THEN s.found_result END)::bytea AS result
 FROM seen s
 WHERE s.found_token IS NOT NULL
 UNION ALL
-SELECT i.token, i.token, 'running', 'running', 1, i.at_most_once, statement_timestamp(), false, '', NULL, NULL
+SELECT i.token, i.token, 'running', 'running', 1, i.at_most_once, statement_timestamp(), false, '', NULL, 0, NULL
 FROM inserted i;
 
 -- name: ClaimKey :exec
@@ -91,9 +92,16 @@ ON CONFLICT (key, scope) DO NOTHING;
 SELECT
     token, state, status, attempts, at_most_once, updated_at, resumable,
     (CASE WHEN operation_named THEN operation ELSE '' END)::text AS named_operation,
-    fingerprint, result
+    fingerprint,
+    coalesce(length(result), 0)::int AS result_bytes,
+    (CASE WHEN length(result) <= sqlc.arg(max_result_bytes)::int THEN result END)::bytea AS result
 FROM idem_states
 WHERE key = sqlc.arg(key)::text AND scope = sqlc.arg(scope)::text;
+
+-- name: ReadResult :one
+SELECT result
+FROM idem_keys
+WHERE key = sqlc.arg(key)::text AND scope = sqlc.arg(scope)::text AND token = sqlc.arg(token)::bigint;
 
 -- name: ResumeKey :one
 -- Takes over an open or stuck key, if nobody has since it was read. Sent twice, it knows its own

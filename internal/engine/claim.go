@@ -14,6 +14,7 @@ type claimer interface {
 	Claim(context.Context, *store.Claim) (store.Row, error)
 	Resume(context.Context, *store.Claim, store.Row) (store.Progress, error)
 	Forget(context.Context, store.Hold) error
+	LoadResult(context.Context, store.ID, store.Row) ([]byte, error)
 }
 
 // A grant is a claim's answer when it is not refused: the key, or its saved result.
@@ -23,7 +24,7 @@ type grant struct {
 	tookOver   bool // from a holder that had crashed
 	atMostOnce bool
 	progress   store.Progress
-	stored     []byte // the result to replay, unless won
+	done       store.Row // to replay, unless won
 }
 
 // claimOnce asks for the key once.
@@ -53,7 +54,7 @@ func (e *Engine) claimOnce(ctx context.Context, via claimer, r *Request, c *stor
 			}
 		case replay:
 			e.warnOfSharedKey(r, row.NamedOperation)
-			return grant{number: row.Attempts, stored: row.Result}, nil
+			return grant{number: row.Attempts, done: row}, nil
 		case resume:
 			e.warnOfSharedKey(r, row.NamedOperation)
 			progress, err := via.Resume(ctx, c, row)
@@ -68,6 +69,14 @@ func (e *Engine) claimOnce(ctx context.Context, via claimer, r *Request, c *stor
 			return grant{}, refusal
 		}
 	}
+}
+
+// loadReplay reads a result that was too large to come with the claim's answer. It has time of its own.
+func (g *grant) loadReplay(ctx context.Context, via claimer, r *Request, id store.ID) (err error) {
+	if !g.won && !r.outlivesCaller {
+		g.done.Result, err = via.LoadResult(ctx, id, g.done)
+	}
+	return unavailable(ctx, err)
 }
 
 // Seal returns the stored form of a result of a key, or of its step.

@@ -49,6 +49,9 @@ func (e *Engine) claimInTx(ctx context.Context, r *Request, c *store.Claim) (_ *
 			g, err = e.claimOnce(ctx, tx, r, c)
 			return err
 		})
+		if err == nil {
+			err = g.loadReplay(ctx, tx, r, c.ID)
+		}
 		if err != nil || !g.won {
 			tx.Abort(ctx)
 		}

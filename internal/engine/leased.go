@@ -18,12 +18,16 @@ type leased struct {
 // claimLeased asks for the key until it has an answer. It leaves no claim behind unless it won.
 func (e *Engine) claimLeased(ctx context.Context, r *Request, c *store.Claim) (_ *Attempt, g grant, err error) {
 	err = e.waitTurn(ctx, r.Wait, func() error {
-		return callDatabase(ctx, func(ctx context.Context) (err error) {
+		err := callDatabaseWith(ctx, len(c.Input), func(ctx context.Context) (err error) {
 			if err = e.store.RequireSameTables(ctx); err == nil {
 				g, err = e.claimInTime(ctx, r, c)
 			}
 			return err
 		})
+		if err != nil {
+			return err
+		}
+		return g.loadReplay(ctx, e.store, r, c.ID)
 	})
 	if err == nil && g.won {
 		err = ctx.Err()

@@ -119,20 +119,31 @@ type Status struct {
 }
 
 // Status returns the state of the request's key, with its result if it is done, or ErrNotFound.
-func (e *Engine) Status(ctx context.Context, r Request) (status Status, err error) {
-	err = e.prepare(ctx, &r, func(ctx context.Context, c *store.Claim) error {
-		row, err := e.store.Read(ctx, c.ID)
-		status = Status{State: row.State, Result: Result{Attempt: row.Attempts}}
-		switch {
-		case err != nil:
-			return err
-		case row.State == store.StateNone, row.State == store.StateExpired:
-			return ErrNotFound
-		case row.State == store.StateDone:
-			status.Value, err = e.Open(c.ID, "", row.Result)
-		}
+func (e *Engine) Status(ctx context.Context, r Request) (Status, error) {
+	var id store.ID
+	var row store.Row
+	err := e.prepare(ctx, &r, func(ctx context.Context, c *store.Claim) (err error) {
+		id = c.ID
+		row, err = e.store.Read(ctx, id)
 		return err
 	})
+	status := Status{State: row.State, Result: Result{Attempt: row.Attempts}}
+	switch {
+	case err != nil:
+		return status, err
+	case row.State == store.StateNone, row.State == store.StateExpired:
+		return status, ErrNotFound
+	case row.State != store.StateDone:
+		return status, nil
+	}
+	stored, err := e.store.LoadResult(ctx, id, row)
+	switch {
+	case errors.Is(err, store.ErrBusy): // the key has changed since
+		return e.Status(ctx, r)
+	case err != nil:
+		return status, unavailable(ctx, err)
+	}
+	status.Value, err = e.Open(id, "", stored)
 	return status, err
 }
 

@@ -21,10 +21,15 @@ const (
 
 // callDatabase makes a call with a deadline, and words its failure.
 func callDatabase(ctx context.Context, call func(context.Context) error) error {
+	return callDatabaseWith(ctx, 0, call)
+}
+
+// callDatabaseWith is callDatabase for a call that sends so many bytes.
+func callDatabaseWith(ctx context.Context, bytes int, call func(context.Context) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	limited, cancel := store.WithTimeout(ctx, 0)
+	limited, cancel := store.WithTimeout(ctx, bytes)
 	defer cancel()
 	return unavailable(ctx, call(limited))
 }

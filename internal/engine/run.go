@@ -54,7 +54,7 @@ func (e *Engine) Claim(ctx context.Context, r Request) (a *Attempt, saved Result
 	if r.outlivesCaller { // which has no use for the result
 		return nil, Result{Replayed: true, Attempt: found.number}, nil
 	}
-	value, err := e.Open(c.ID, "", found.stored)
+	value, err := e.Open(c.ID, "", found.done.Result)
 	if err != nil {
 		return nil, Result{}, err
 	}

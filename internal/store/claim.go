@@ -27,7 +27,6 @@ type Claim struct {
 
 	insert  *job // the insert, unless it is known to have inserted nothing
 	resumed *Row // the row that a takeover was sent for, unless it is known to have failed
-	metLock bool // so its later tries travel alone, where they hold up no batch
 
 	unansweredBefore int64 // the Store's count when the insert was first sent
 }
@@ -46,17 +45,15 @@ func (s *Store) Claim(ctx context.Context, c *Claim) (Row, error) {
 		c.unansweredBefore = s.unanswered.Load()
 	}
 	c.insert = j
-	err := s.submit(ctx, s.writes, j)
+	err := s.submit(ctx, j)
 	if errors.Is(err, errOverloaded) {
 		c.insert = nil
 	}
 	if err != nil && !errors.Is(err, ErrBusy) {
 		return Row{}, err
 	}
-	c.metLock = c.metLock || err != nil
 	row := j.row
-	if err != nil || (row.State == StateDone && row.Result == nil) {
-		// The insert met a lock, or the result was too large for a batch. A read waits for no row.
+	if err != nil { // the insert met a lock, and a read waits for no row
 		if row, err = s.Read(ctx, c.ID); err != nil {
 			return Row{}, err
 		}
@@ -112,7 +109,7 @@ func (s *Store) claimKeys(jobs []*job) statement {
 		for _, found := range rows {
 			byToken[found.ClaimToken].row = Row{
 				Token: found.Token, State: State(found.State), Status: Status(found.Status), Attempts: int(found.Attempts),
-				AtMostOnce: found.AtMostOnce, Fingerprint: found.Fingerprint, Result: found.Result,
+				AtMostOnce: found.AtMostOnce, Fingerprint: found.Fingerprint, Result: found.Result, resultBytes: int(found.ResultBytes),
 				UpdatedAt: found.UpdatedAt, Resumable: found.Resumable, NamedOperation: found.NamedOperation,
 			}
 		}
@@ -124,7 +121,7 @@ func (s *Store) claimKeys(jobs []*job) statement {
 // rival may have told its caller that it is stored.
 func (s *Store) Undo(ctx context.Context, c *Claim) error {
 	if c.resumed != nil {
-		return s.commitUnbatched(ctx, undoResume(c))
+		return s.writeKey(ctx, c.ID, undoResume(c))
 	}
 	select {
 	case <-c.insert.done:
@@ -146,7 +143,7 @@ func (s *Store) Undo(ctx context.Context, c *Claim) error {
 		}))
 	}
 	// The lock waits out an insert that the server is still committing.
-	return s.commitUnbatched(ctx, append([]statement{lockKey(c.ID)}, undo...)...)
+	return s.writeKey(ctx, c.ID, append([]statement{lockKey(c.ID)}, undo...)...)
 }
 
 // Reset makes an undone claim a new one.

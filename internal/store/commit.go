@@ -14,7 +14,7 @@ import (
 const (
 	// briefWait is the lock timeout of a statement that others may be queued behind.
 	briefWait = 50 * time.Millisecond
-	// probeWait is that of a claim which may have met a long transaction, and can ask again.
+	// probeWait is that of one key's write, which may have met a long transaction and can ask again.
 	probeWait = 5 * time.Millisecond
 )
 

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pgidem/pgidem/internal/batch"
 	"github.com/pgidem/pgidem/internal/conns"
 )
 
@@ -33,19 +32,20 @@ type job struct {
 	err     error
 }
 
-func (j *job) size() int { return j.bytes }
-
 // errResendAlone tells a job that its batch was refused, perhaps because of a neighbour.
 var errResendAlone = errors.New("the batch failed")
 
 // submit runs a job in the next batch. If ctx ends first the job may still take effect.
-func (s *Store) submit(ctx context.Context, batcher *batch.Batcher[*job], j *job) error {
+func (s *Store) submit(ctx context.Context, j *job) error {
 	j.ctx, j.done = ctx, make(chan struct{})
-	limit := math.MaxInt
+	batcher, alone, limit := s.small, conns.Single, math.MaxInt
+	if j.bytes > maxGroupedResult {
+		batcher, alone = s.large, conns.Large
+	}
 	if j.claim != nil {
 		limit = maxQueuedClaims
 	}
-	if j.claim != nil && j.claim.metLock {
+	if s.blocked.has(j.id) {
 		j.sentAt, j.err = time.Now(), errResendAlone
 		close(j.done)
 	} else if !batcher.Add(j, limit) {
@@ -57,18 +57,14 @@ func (s *Store) submit(ctx context.Context, batcher *batch.Batcher[*job], j *job
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	switch {
-	case !errors.Is(j.err, errResendAlone):
-		return j.err
-	case j.claim != nil:
-		return s.commit(ctx, conns.Single, probeWait, s.singleKeyStatements(j)...)
-	default:
-		return s.commitUnbatched(ctx, s.singleKeyStatements(j)...)
+	if errors.Is(j.err, errResendAlone) {
+		return s.writeKeyAs(ctx, alone, j.id, s.singleKeyStatements(j))
 	}
+	return j.err
 }
 
 // flush commits a batch, and answers its jobs.
-func (s *Store) flush(jobs []*job) {
+func (s *Store) flush(class conns.Class, jobs []*job) {
 	start := time.Now()
 	var g group
 	for _, j := range jobs {
@@ -86,7 +82,7 @@ func (s *Store) flush(jobs []*job) {
 
 	ctx, cancel := WithTimeout(s.life, g.bytes)
 	defer cancel()
-	err := s.commitGroup(ctx, &g)
+	err := s.commitGroup(ctx, class, &g)
 	if s.cfg.OnBatch != nil {
 		batch := Batch{Claims: len(g.claims), Saves: len(g.saves), Duration: time.Since(start), Err: err}
 		for _, j := range g.others {
@@ -96,7 +92,9 @@ func (s *Store) flush(jobs []*job) {
 		}
 		s.cfg.OnBatch(batch)
 	}
-	if len(g.all) > 1 && isRefusal(err) {
+	if len(g.all) == 1 {
+		s.blocked.note(g.all[0].id, err)
+	} else if isRefusal(err) {
 		err = errResendAlone
 	}
 	for _, j := range g.all {
@@ -113,7 +111,7 @@ type group struct {
 
 func (g *group) add(j *job) {
 	g.all = append(g.all, j)
-	g.bytes += j.size()
+	g.bytes += j.bytes
 	switch {
 	case j.statements != nil:
 		g.others = append(g.others, j)
@@ -124,8 +122,8 @@ func (g *group) add(j *job) {
 	}
 }
 
-func (s *Store) commitGroup(ctx context.Context, g *group) error {
-	return s.commit(ctx, conns.Grouped, briefWait, slices.Concat(
+func (s *Store) commitGroup(ctx context.Context, class conns.Class, g *group) error {
+	return s.commit(ctx, class, briefWait, slices.Concat(
 		s.statements(g.others, nil),
 		s.statements(g.saves, saveKeys),
 		s.statements(g.claims, s.claimKeys),

@@ -62,13 +62,15 @@ type Row struct {
 	Attempts    int
 	AtMostOnce  bool
 	Fingerprint []byte
-	Result      []byte
+	Result      []byte // nil if it is large: see LoadResult
 	UpdatedAt   time.Time
 	Resumable   bool // it has a step, or an operation's input
 	// NamedOperation is the first caller's name for the work, if it chose one.
 	NamedOperation string
 
 	Retention time.Duration // only from ReadDue
+
+	resultBytes int
 }
 
 // Read returns a key's row, or the zero Row.
@@ -80,10 +82,10 @@ func (s *Store) Read(ctx context.Context, id ID) (Row, error) {
 
 func readKey(id ID, row *Row) statement {
 	return func(ctx context.Context, conn db.DBTX) error {
-		found, err := db.New(conn).ReadKey(ctx, db.ReadKeyParams(id))
+		found, err := db.New(conn).ReadKey(ctx, db.ReadKeyParams{Key: id.Key, Scope: id.Scope, MaxResultBytes: maxGroupedResult})
 		*row = Row{
 			Token: found.Token, State: State(found.State), Status: Status(found.Status), Attempts: int(found.Attempts),
-			AtMostOnce: found.AtMostOnce, Fingerprint: found.Fingerprint, Result: found.Result,
+			AtMostOnce: found.AtMostOnce, Fingerprint: found.Fingerprint, Result: found.Result, resultBytes: int(found.ResultBytes),
 			UpdatedAt: found.UpdatedAt, Resumable: found.Resumable, NamedOperation: found.NamedOperation,
 		}
 		return optional(err)
@@ -92,7 +94,7 @@ func readKey(id ID, row *Row) statement {
 
 // Forget deletes a key if it still has the given token.
 func (s *Store) Forget(ctx context.Context, h Hold) error {
-	return s.commitUnbatched(ctx, forgetKey(h))
+	return s.writeKey(ctx, h.ID, forgetKey(h))
 }
 
 func forgetKey(h Hold) statement {

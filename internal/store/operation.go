@@ -59,7 +59,7 @@ func (s *Store) ListDue(ctx context.Context, name string, after Cursor, limit in
 func (s *Store) ReadDue(ctx context.Context, id ID) (Row, error) {
 	var found db.ReadDueKeyRow
 	read := intoOptional(&found, (*db.Queries).ReadDueKey, db.ReadDueKeyParams(id))
-	if err := s.submit(ctx, s.writes, &job{id: id, counts: &Batch{}, statements: []statement{read}}); err != nil {
+	if err := s.submit(ctx, &job{id: id, counts: &Batch{}, statements: []statement{read}}); err != nil {
 		return Row{}, err
 	}
 	return Row{

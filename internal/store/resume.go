@@ -37,9 +37,9 @@ func (s *Store) Resume(ctx context.Context, c *Claim, seen Row) (Progress, error
 	}
 	var err error
 	if c.Recoverable { // only these come in crowds
-		err = s.submit(ctx, s.writes, j)
+		err = s.submit(ctx, j)
 	} else {
-		err = s.commitUnbatched(ctx, j.statements...)
+		err = s.writeKey(ctx, c.ID, j.statements...)
 	}
 	if err != nil {
 		return Progress{}, err
@@ -75,14 +75,9 @@ func undoResume(c *Claim) statement {
 
 // Load reads what was too large to come with a takeover's answer. Each piece has time for its size.
 func (s *Store) Load(ctx context.Context, id ID, p *Progress) error {
-	fetch := func(bytes int, read statement) error {
-		ctx, cancel := WithTimeout(ctx, bytes)
-		defer cancel()
-		return s.commitUnbatched(ctx, read)
-	}
 	if len(p.Input) < p.inputBytes {
 		var operation db.ReadOperationRow
-		if err := fetch(p.inputBytes, readOperation(id, math.MaxInt32, &operation)); err != nil {
+		if err := s.readLarge(ctx, p.inputBytes, readOperation(id, math.MaxInt32, &operation)); err != nil {
 			return err
 		}
 		p.Input = operation.Input
@@ -96,7 +91,7 @@ func (s *Store) Load(ctx context.Context, id ID, p *Progress) error {
 		return nil
 	}
 	var rows []db.ReadStepsRow
-	if err := fetch(missing, readAllSteps(id, &rows)); err != nil {
+	if err := s.readLarge(ctx, missing, readAllSteps(id, &rows)); err != nil {
 		return err
 	}
 	results := make(map[string][]byte, len(rows))

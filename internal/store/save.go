@@ -23,7 +23,7 @@ func (s *Store) Save(ctx context.Context, save *Save) error {
 	if save.Schedule != nil {
 		j.statements, j.counts = saveKey(save, &j.written), &Batch{Saves: 1}
 	}
-	if err := s.submit(ctx, s.writes, j); err != nil || j.written {
+	if err := s.submit(ctx, j); err != nil || j.written {
 		return err
 	}
 	// An earlier send, whose reply was lost, may have written it.

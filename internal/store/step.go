@@ -59,7 +59,7 @@ type StepWrite struct {
 func (s *Store) WriteStep(ctx context.Context, w *StepWrite) error {
 	var written int64
 	j := &job{id: w.ID, counts: &Batch{Steps: 1}, bytes: len(w.Result), statements: writeStep(w, &written)}
-	if err := s.submit(ctx, s.writes, j); err != nil || written == 1 {
+	if err := s.submit(ctx, j); err != nil || written == 1 {
 		return err
 	}
 	var found db.ReadProgressRow

@@ -21,12 +21,10 @@ const Timeout = conns.Timeout
 const (
 	// Each new key in a batch takes a slot in the server's lock table.
 	maxBatchItems = 128
-	maxBatchBytes = 4 << 20
+	maxBatchBytes = 1 << 20
 	// maxQueuedClaims is the overload limit. Saves and renewals are always admitted: the work
 	// that is running bounds them.
 	maxQueuedClaims = 16384
-	// maxGroupedResult is the largest result that a batch's reply carries.
-	maxGroupedResult = 64 << 10
 )
 
 // Config configures a Store.
@@ -52,8 +50,9 @@ type Store struct {
 	shared *pgxpool.Pool // the application's
 	own    *conns.Pool
 
-	writes   *batch.Batcher[*job]
-	renewals *batch.Batcher[*renewal]
+	small, large *batch.Batcher[*job]
+	renewals     *batch.Batcher[*renewal]
+	blocked      blockedKeys
 
 	// citus is set on connecting. Citus cannot plan the statements that take many keys.
 	citus atomic.Bool
@@ -71,13 +70,19 @@ func New(pool *pgxpool.Pool, cfg Config) *Store {
 	s := &Store{cfg: cfg, names: newQualifier(cfg.Schema), shared: pool}
 	s.life, s.stop = context.WithCancel(context.Background())
 	s.own = conns.New(pool.Config(), s.inspectServer)
-	s.writes = batch.New(batch.Config[*job]{
-		Lanes: conns.Grouped.Share(), MaxItems: maxBatchItems, MaxBytes: maxBatchBytes, Size: (*job).size, Flush: s.flush,
-	})
+	s.small, s.large = s.newBatcher(conns.Grouped), s.newBatcher(conns.Large)
 	s.renewals = batch.New(batch.Config[*renewal]{
 		Lanes: 1, MaxItems: maxBatchItems, Size: func(*renewal) int { return 0 }, Flush: s.flushRenewals,
 	})
 	return s
+}
+
+func (s *Store) newBatcher(class conns.Class) *batch.Batcher[*job] {
+	return batch.New(batch.Config[*job]{
+		Lanes: class.Share(), MaxItems: maxBatchItems, MaxBytes: maxBatchBytes,
+		Size:  func(j *job) int { return j.bytes },
+		Flush: func(jobs []*job) { s.flush(class, jobs) },
+	})
 }
 
 // Pool returns the application's pool.
