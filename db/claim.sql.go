@@ -40,6 +40,7 @@ type ClaimKeyParams struct {
 	LeaseMs        int64
 }
 
+// For Citus and for an operation, where ReadKey follows it.
 func (q *Queries) ClaimKey(ctx context.Context, arg ClaimKeyParams) error {
 	_, err := q.db.Exec(ctx, claimKey,
 		arg.Token,
@@ -207,6 +208,103 @@ func (q *Queries) ClaimKeys(ctx context.Context, arg ClaimKeysParams) ([]ClaimKe
 		return nil, err
 	}
 	return items, nil
+}
+
+const claimLoneKey = `-- name: ClaimLoneKey :one
+WITH seen AS MATERIALIZED (
+    SELECT
+        k.token, k.state, k.status, k.attempts, k.at_most_once, k.updated_at, k.resumable,
+        (CASE WHEN k.operation_named THEN k.operation ELSE '' END)::text AS named_operation,
+        k.fingerprint,
+        coalesce(length(k.result), 0)::int AS result_bytes,
+        (CASE WHEN length(k.result) <= $1::int THEN k.result END)::bytea AS result
+    FROM idem_states k
+    WHERE k.key = $2::text AND k.scope = $3::text
+), inserted AS (
+    INSERT INTO idem_keys (
+        token, key, scope, fingerprint, operation, operation_named, labels, at_most_once, retention_ms,
+        status, attempts, owner, created_at, claimed_at, updated_at, lease_until, retry_until, expires_at
+    )
+    SELECT
+        $4::bigint, $2::text, $3::text, $5::bytea,
+        $6::text, $7::boolean, nullif($8::text, '')::jsonb,
+        $9::boolean, $10::bigint,
+        'running', 1, $11::text, statement_timestamp(), statement_timestamp(), statement_timestamp(),
+        statement_timestamp() + $12::bigint * interval '1 ms',
+        statement_timestamp() + $10::bigint * interval '1 ms',
+        statement_timestamp() + $10::bigint * interval '1 ms'
+    WHERE CASE WHEN NOT EXISTS (SELECT FROM seen) THEN
+        pg_try_advisory_xact_lock(idem_lock_id($2::text, $3::text))
+    END
+    ON CONFLICT (key, scope) DO NOTHING
+    RETURNING token, at_most_once
+)
+SELECT token, state, status, attempts, at_most_once, updated_at, resumable, named_operation, fingerprint, result_bytes, result FROM seen
+UNION ALL
+SELECT i.token, 'running', 'running', 1, i.at_most_once, statement_timestamp(), false, '', NULL, 0, NULL
+FROM inserted i
+`
+
+type ClaimLoneKeyParams struct {
+	MaxResultBytes int32
+	Key            string
+	Scope          string
+	Token          int64
+	Fingerprint    []byte
+	Operation      string
+	OperationNamed bool
+	Labels         string
+	AtMostOnce     bool
+	RetentionMs    int64
+	Owner          string
+	LeaseMs        int64
+}
+
+type ClaimLoneKeyRow struct {
+	Token          int64
+	State          string
+	Status         string
+	Attempts       int32
+	AtMostOnce     bool
+	UpdatedAt      time.Time
+	Resumable      bool
+	NamedOperation string
+	Fingerprint    []byte
+	ResultBytes    int32
+	Result         []byte
+}
+
+// ClaimKeys for one key, without the cost of arrays.
+func (q *Queries) ClaimLoneKey(ctx context.Context, arg ClaimLoneKeyParams) (ClaimLoneKeyRow, error) {
+	row := q.db.QueryRow(ctx, claimLoneKey,
+		arg.MaxResultBytes,
+		arg.Key,
+		arg.Scope,
+		arg.Token,
+		arg.Fingerprint,
+		arg.Operation,
+		arg.OperationNamed,
+		arg.Labels,
+		arg.AtMostOnce,
+		arg.RetentionMs,
+		arg.Owner,
+		arg.LeaseMs,
+	)
+	var i ClaimLoneKeyRow
+	err := row.Scan(
+		&i.Token,
+		&i.State,
+		&i.Status,
+		&i.Attempts,
+		&i.AtMostOnce,
+		&i.UpdatedAt,
+		&i.Resumable,
+		&i.NamedOperation,
+		&i.Fingerprint,
+		&i.ResultBytes,
+		&i.Result,
+	)
+	return i, err
 }
 
 const forgetKey = `-- name: ForgetKey :exec

@@ -30,6 +30,31 @@ func (q *Queries) BorrowSettings(ctx context.Context, lockTimeoutMs string) erro
 	return err
 }
 
+const pinSession = `-- name: PinSession :execrows
+SELECT
+    set_config('plan_cache_mode', 'force_generic_plan', false),
+    set_config('enable_seqscan', 'off', false),
+    set_config('jit', 'off', false),
+    set_config('lock_timeout', $1::text, false),
+    set_config('default_transaction_isolation', 'read committed', false)
+WHERE pg_backend_pid() = $2::bigint
+`
+
+type PinSessionParams struct {
+	LockTimeoutMs string
+	AnnouncedPid  int64
+}
+
+// PinSettings once for a whole session. It does nothing behind a pooler, which announces a process
+// ID of its own making, and may give the session to others.
+func (q *Queries) PinSession(ctx context.Context, arg PinSessionParams) (int64, error) {
+	result, err := q.db.Exec(ctx, pinSession, arg.LockTimeoutMs, arg.AnnouncedPid)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected(), nil
+}
+
 const pinSettings = `-- name: PinSettings :exec
 SELECT
     set_config('plan_cache_mode', CASE WHEN current_setting('citus.version', true) IS NULL THEN 'force_generic_plan' ELSE 'auto' END, true),

@@ -72,7 +72,43 @@ UNION ALL
 SELECT i.token, i.token, 'running', 'running', 1, i.at_most_once, statement_timestamp(), false, '', NULL, 0, NULL
 FROM inserted i;
 
+-- name: ClaimLoneKey :one
+-- ClaimKeys for one key, without the cost of arrays.
+WITH seen AS MATERIALIZED (
+    SELECT
+        k.token, k.state, k.status, k.attempts, k.at_most_once, k.updated_at, k.resumable,
+        (CASE WHEN k.operation_named THEN k.operation ELSE '' END)::text AS named_operation,
+        k.fingerprint,
+        coalesce(length(k.result), 0)::int AS result_bytes,
+        (CASE WHEN length(k.result) <= sqlc.arg(max_result_bytes)::int THEN k.result END)::bytea AS result
+    FROM idem_states k
+    WHERE k.key = sqlc.arg(key)::text AND k.scope = sqlc.arg(scope)::text
+), inserted AS (
+    INSERT INTO idem_keys (
+        token, key, scope, fingerprint, operation, operation_named, labels, at_most_once, retention_ms,
+        status, attempts, owner, created_at, claimed_at, updated_at, lease_until, retry_until, expires_at
+    )
+    SELECT
+        sqlc.arg(token)::bigint, sqlc.arg(key)::text, sqlc.arg(scope)::text, sqlc.arg(fingerprint)::bytea,
+        sqlc.arg(operation)::text, sqlc.arg(operation_named)::boolean, nullif(sqlc.arg(labels)::text, '')::jsonb,
+        sqlc.arg(at_most_once)::boolean, sqlc.arg(retention_ms)::bigint,
+        'running', 1, sqlc.arg(owner)::text, statement_timestamp(), statement_timestamp(), statement_timestamp(),
+        statement_timestamp() + sqlc.arg(lease_ms)::bigint * interval '1 ms',
+        statement_timestamp() + sqlc.arg(retention_ms)::bigint * interval '1 ms',
+        statement_timestamp() + sqlc.arg(retention_ms)::bigint * interval '1 ms'
+    WHERE CASE WHEN NOT EXISTS (SELECT FROM seen) THEN
+        pg_try_advisory_xact_lock(idem_lock_id(sqlc.arg(key)::text, sqlc.arg(scope)::text))
+    END
+    ON CONFLICT (key, scope) DO NOTHING
+    RETURNING token, at_most_once
+)
+SELECT * FROM seen
+UNION ALL
+SELECT i.token, 'running', 'running', 1, i.at_most_once, statement_timestamp(), false, '', NULL, 0, NULL
+FROM inserted i;
+
 -- name: ClaimKey :exec
+-- For Citus and for an operation, where ReadKey follows it.
 INSERT INTO idem_keys (
     token, key, scope, fingerprint, operation, operation_named, labels, at_most_once, retention_ms, format,
     status, attempts, owner, created_at, claimed_at, updated_at, lease_until, retry_until, expires_at

@@ -8,6 +8,17 @@ SELECT
     set_config('jit', 'off', true),
     set_config('lock_timeout', sqlc.arg(lock_timeout_ms)::text, true);
 
+-- name: PinSession :execrows
+-- PinSettings once for a whole session. It does nothing behind a pooler, which announces a process
+-- ID of its own making, and may give the session to others.
+SELECT
+    set_config('plan_cache_mode', 'force_generic_plan', false),
+    set_config('enable_seqscan', 'off', false),
+    set_config('jit', 'off', false),
+    set_config('lock_timeout', sqlc.arg(lock_timeout_ms)::text, false),
+    set_config('default_transaction_isolation', 'read committed', false)
+WHERE pg_backend_pid() = sqlc.arg(announced_pid)::bigint;
+
 -- name: BorrowSettings :exec
 -- PinSettings for a user's transaction: it first stashes what RestoreSettings puts back.
 SELECT

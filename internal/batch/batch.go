@@ -46,6 +46,29 @@ func (b *Batcher[T]) Add(item T, limit int) bool {
 	return true
 }
 
+// FlushIfIdle runs flush in the caller's goroutine, as a batch of one item, if no other is waiting
+// or in flight. It reports whether it did.
+func (b *Batcher[T]) FlushIfIdle(flush func()) bool {
+	b.mu.Lock()
+	idle := b.lanes == 0 // and so the queue is empty
+	if idle {
+		b.lanes, b.inFlight = 1, 1
+	}
+	b.mu.Unlock()
+	if !idle {
+		return false
+	}
+	defer func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.lanes--
+		b.inFlight--
+		b.depart()
+	}()
+	flush()
+	return true
+}
+
 // depart starts a lane for each batch that may leave now. The caller holds mu.
 func (b *Batcher[T]) depart() {
 	for items := b.take(); items != nil; items = b.take() {

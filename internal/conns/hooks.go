@@ -60,7 +60,10 @@ func (p *Pool) Prepares() bool {
 	return p.cfg.PrepareConn != nil || p.cfg.BeforeAcquire != nil //nolint:staticcheck // programs still set it
 }
 
-// PreparesByCaller reports whether that hook has asked for a value. If so, it may set up the
+// HooksEachUse reports whether a hook may change a session's settings between its uses.
+func (p *Pool) HooksEachUse() bool { return p.Prepares() || p.cfg.AfterRelease != nil }
+
+// PreparesByCaller reports whether the hook that precedes each use has asked for a value. If so, it may set up the
 // application's connections otherwise than the Pool's, and otherwise for each caller.
 func (p *Pool) PreparesByCaller() bool { return p.preparesByCaller.Load() }
 

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/pgidem/pgidem/db"
 	"github.com/pgidem/pgidem/internal/conns"
 )
@@ -25,11 +23,6 @@ func (s *Store) Check(ctx context.Context) error {
 	}
 	_, err = s.Read(ctx, ID{}) // fails if the tables are not the ones that this version reads
 	return err
-}
-
-// inspectServer runs on each new connection.
-func (s *Store) inspectServer(ctx context.Context, conn *pgx.Conn) error {
-	return describe(s.pipeline(ctx, conn, requireWritable, s.detectCitus))
 }
 
 func requireWritable(ctx context.Context, conn db.DBTX) error {

@@ -85,6 +85,18 @@ func (s *Store) claimKey(c *Claim) statement {
 	return exec((*db.Queries).ClaimKey, params)
 }
 
+func (s *Store) claimLoneKey(c *Claim, row *Row) statement {
+	return func(ctx context.Context, conn db.DBTX) error {
+		found, err := db.New(conn).ClaimLoneKey(ctx, db.ClaimLoneKeyParams{
+			Token: c.Token, Key: c.Key, Scope: c.Scope, Fingerprint: c.Fingerprint, Operation: c.Operation, OperationNamed: c.OperationNamed,
+			Labels: c.Labels, AtMostOnce: c.AtMostOnce, RetentionMs: milliseconds(c.Retention),
+			Owner: s.cfg.Owner, LeaseMs: milliseconds(s.cfg.Lease), MaxResultBytes: maxGroupedResult,
+		})
+		*row = parseRow(db.ReadKeyRow(found))
+		return optional(err)
+	}
+}
+
 func (s *Store) claimKeys(jobs []*job) statement {
 	byToken := make(map[int64]*job, len(jobs))
 	params := db.ClaimKeysParams{Owner: s.cfg.Owner, LeaseMs: milliseconds(s.cfg.Lease), MaxResultBytes: maxGroupedResult}

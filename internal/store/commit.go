@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -25,17 +24,18 @@ var (
 )
 
 func pinSettings(lockTimeout time.Duration) statement {
-	ms := setting(lockTimeout)
-	return func(ctx context.Context, conn db.DBTX) error {
-		return db.New(conn).PinSettings(ctx, ms)
-	}
+	return exec((*db.Queries).PinSettings, setting(lockTimeout))
 }
 
 // commit runs statements as one transaction in one round trip, on a connection of the Store's
 // own. If the connection is lost they are sent again: each recognises its own token.
 func (s *Store) commit(ctx context.Context, class conns.Class, lockTimeout time.Duration, statements ...statement) error {
-	return describe(s.own.Send(ctx, class, func(ctx context.Context, conn *pgx.Conn) error {
-		err := s.transact(ctx, conn, lockTimeout, statements...)
+	return describe(s.own.Send(ctx, class, func(ctx context.Context, conn *pgx.Conn) (err error) {
+		if class == conns.Grouped && len(statements) == 1 && isPinned(conn) { // a transaction by itself
+			err = statements[0](ctx, qualifying{conn, s.names})
+		} else {
+			err = s.transact(ctx, conn, lockTimeout, statements...)
+		}
 		if err != nil && MayHaveCommitted(err) {
 			s.unanswered.Add(1)
 		}
@@ -44,7 +44,28 @@ func (s *Store) commit(ctx context.Context, class conns.Class, lockTimeout time.
 }
 
 func (s *Store) transact(ctx context.Context, conn *pgx.Conn, lockTimeout time.Duration, statements ...statement) error {
-	return s.pipeline(ctx, conn, slices.Concat([]statement{begin, pinSettings(lockTimeout)}, statements, []statement{commit})...)
+	all := append(make([]statement, 0, len(statements)+3), begin)
+	if lockTimeout != briefWait || !isPinned(conn) {
+		all = append(all, pinSettings(lockTimeout))
+	}
+	return s.pipeline(ctx, conn, append(append(all, statements...), commit)...)
+}
+
+// pinnedMark is in the custom data of a connection whose session has the settings for briefWait.
+const pinnedMark = "pgidem.pinned"
+
+func isPinned(conn *pgx.Conn) bool { return conn.PgConn().CustomData()[pinnedMark] != nil }
+
+// setUp runs on each new connection.
+func (s *Store) setUp(ctx context.Context, conn *pgx.Conn) error {
+	if err := s.pipeline(ctx, conn, requireWritable, s.detectCitus); err != nil || s.citus.Load() || s.own.HooksEachUse() {
+		return describe(err)
+	}
+	rows, err := db.New(conn).PinSession(ctx, db.PinSessionParams{LockTimeoutMs: setting(briefWait), AnnouncedPid: int64(conn.PgConn().PID())})
+	if rows == 1 {
+		conn.PgConn().CustomData()[pinnedMark] = true
+	}
+	return err
 }
 
 // commitUnbatched commits statements outside any batch.

@@ -38,24 +38,28 @@ var errResendAlone = errors.New("the batch failed")
 // submit runs a job in the next batch. If ctx ends first the job may still take effect.
 func (s *Store) submit(ctx context.Context, j *job) error {
 	j.ctx, j.done = ctx, make(chan struct{})
-	batcher, alone, limit := s.small, conns.Single, math.MaxInt
+	batcher, together, alone, limit := s.small, conns.Grouped, conns.Single, math.MaxInt
 	if j.bytes > maxGroupedResult {
-		batcher, alone = s.large, conns.Large
+		batcher, together, alone = s.large, conns.Large, conns.Large
 	}
 	if j.claim != nil {
 		limit = maxQueuedClaims
 	}
-	if s.blocked.has(j.id) {
+	_, stays := ctx.(staying)
+	switch {
+	case s.blocked.has(j.id):
 		j.sentAt, j.err = time.Now(), errResendAlone
 		close(j.done)
-	} else if !batcher.Add(j, limit) {
+	case stays && batcher.FlushIfIdle(func() { s.commitBatch(ctx, together, []*job{j}) }):
+	case !batcher.Add(j, limit):
 		close(j.done)
 		return errOverloaded
-	}
-	select {
-	case <-j.done:
-	case <-ctx.Done():
-		return context.Cause(ctx)
+	default:
+		select {
+		case <-j.done:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
 	}
 	if errors.Is(j.err, errResendAlone) {
 		return s.writeKeyAs(ctx, alone, j.id, s.singleKeyStatements(j))
@@ -63,71 +67,76 @@ func (s *Store) submit(ctx context.Context, j *job) error {
 	return j.err
 }
 
-// flush commits a batch, and answers its jobs.
+// flush commits the jobs whose callers are still there.
 func (s *Store) flush(class conns.Class, jobs []*job) {
-	start := time.Now()
-	var g group
-	for _, j := range jobs {
-		if j.ctx.Err() != nil {
-			j.err = context.Cause(j.ctx)
+	bytes := 0
+	jobs = slices.DeleteFunc(jobs, func(j *job) bool {
+		if j.err = context.Cause(j.ctx); j.err != nil {
 			close(j.done)
-			continue
+			return true
 		}
-		j.sentAt = start
-		g.add(j)
+		bytes += j.bytes
+		return false
+	})
+	if len(jobs) > 0 {
+		ctx, cancel := WithTimeout(s.life, bytes)
+		defer cancel()
+		s.commitBatch(ctx, class, jobs)
 	}
-	if len(g.all) == 0 {
-		return
-	}
+}
 
-	ctx, cancel := WithTimeout(s.life, g.bytes)
-	defer cancel()
-	err := s.commitGroup(ctx, class, &g)
+// commitBatch sends jobs as one transaction, and answers them.
+func (s *Store) commitBatch(ctx context.Context, class conns.Class, jobs []*job) {
+	start := time.Now()
+	err := s.commit(ctx, class, briefWait, s.batchStatements(jobs)...)
 	if s.cfg.OnBatch != nil {
-		batch := Batch{Claims: len(g.claims), Saves: len(g.saves), Duration: time.Since(start), Err: err}
-		for _, j := range g.others {
-			batch.Claims += j.counts.Claims
-			batch.Saves += j.counts.Saves
-			batch.Steps += j.counts.Steps
-		}
+		batch := count(jobs)
+		batch.Duration, batch.Err = time.Since(start), err
 		s.cfg.OnBatch(batch)
 	}
-	if len(g.all) == 1 {
-		s.blocked.note(g.all[0].id, err)
+	if len(jobs) == 1 {
+		s.blocked.note(jobs[0].id, err)
 	} else if isRefusal(err) {
 		err = errResendAlone
 	}
-	for _, j := range g.all {
-		j.err = err
+	for _, j := range jobs {
+		j.sentAt, j.err = start, err
 		close(j.done)
 	}
 }
 
-// A group is a batch's jobs by kind.
-type group struct {
-	all, claims, saves, others []*job
-	bytes                      int
-}
-
-func (g *group) add(j *job) {
-	g.all = append(g.all, j)
-	g.bytes += j.bytes
-	switch {
-	case j.statements != nil:
-		g.others = append(g.others, j)
-	case j.claim != nil:
-		g.claims = append(g.claims, j)
-	default:
-		g.saves = append(g.saves, j)
+func count(jobs []*job) (batch Batch) {
+	for _, j := range jobs {
+		switch {
+		case j.statements != nil:
+			batch.Claims += j.counts.Claims
+			batch.Saves += j.counts.Saves
+			batch.Steps += j.counts.Steps
+		case j.claim != nil:
+			batch.Claims++
+		default:
+			batch.Saves++
+		}
 	}
+	return batch
 }
 
-func (s *Store) commitGroup(ctx context.Context, class conns.Class, g *group) error {
-	return s.commit(ctx, class, briefWait, slices.Concat(
-		s.statements(g.others, nil),
-		s.statements(g.saves, saveKeys),
-		s.statements(g.claims, s.claimKeys),
-	)...)
+func (s *Store) batchStatements(jobs []*job) []statement {
+	if len(jobs) == 1 {
+		return s.singleKeyStatements(jobs[0])
+	}
+	var others, saves, claims []*job
+	for _, j := range jobs {
+		switch {
+		case j.statements != nil:
+			others = append(others, j)
+		case j.claim != nil:
+			claims = append(claims, j)
+		default:
+			saves = append(saves, j)
+		}
+	}
+	return slices.Concat(s.statements(others, nil), s.statements(saves, saveKeys), s.statements(claims, s.claimKeys))
 }
 
 // statements returns manyKeys(jobs) where that pays and works, and otherwise each job's own statements.
@@ -146,9 +155,11 @@ func (s *Store) singleKeyStatements(j *job) []statement {
 	switch {
 	case j.statements != nil:
 		return j.statements
-	case j.claim != nil:
+	case j.claim == nil:
+		return saveKey(j.save, &j.written)
+	case s.citus.Load():
 		return []statement{s.claimKey(j.claim), readKey(j.claim.ID, &j.row)}
 	default:
-		return saveKey(j.save, &j.written)
+		return []statement{s.claimLoneKey(j.claim, &j.row)}
 	}
 }

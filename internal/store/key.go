@@ -83,12 +83,16 @@ func (s *Store) Read(ctx context.Context, id ID) (Row, error) {
 func readKey(id ID, row *Row) statement {
 	return func(ctx context.Context, conn db.DBTX) error {
 		found, err := db.New(conn).ReadKey(ctx, db.ReadKeyParams{Key: id.Key, Scope: id.Scope, MaxResultBytes: maxGroupedResult})
-		*row = Row{
-			Token: found.Token, State: State(found.State), Status: Status(found.Status), Attempts: int(found.Attempts),
-			AtMostOnce: found.AtMostOnce, Fingerprint: found.Fingerprint, Result: found.Result, resultBytes: int(found.ResultBytes),
-			UpdatedAt: found.UpdatedAt, Resumable: found.Resumable, NamedOperation: found.NamedOperation,
-		}
+		*row = parseRow(found)
 		return optional(err)
+	}
+}
+
+func parseRow(found db.ReadKeyRow) Row {
+	return Row{
+		Token: found.Token, State: State(found.State), Status: Status(found.Status), Attempts: int(found.Attempts),
+		AtMostOnce: found.AtMostOnce, Fingerprint: found.Fingerprint, Result: found.Result, resultBytes: int(found.ResultBytes),
+		UpdatedAt: found.UpdatedAt, Resumable: found.Resumable, NamedOperation: found.NamedOperation,
 	}
 }
 

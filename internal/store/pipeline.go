@@ -25,7 +25,13 @@ func control(command string) statement {
 
 // exec is the statement that runs one of sqlc's queries which has no answer.
 func exec[P any](query func(*db.Queries, context.Context, P) error, params P) statement {
-	return func(ctx context.Context, conn db.DBTX) error { return query(db.New(conn), ctx, params) }
+	return func(ctx context.Context, conn db.DBTX) error {
+		if _, ok := conn.(reading); ok { // spares the second pass the arguments
+			_, err := conn.Exec(ctx, "")
+			return err
+		}
+		return query(db.New(conn), ctx, params)
+	}
 }
 
 // into is the statement that runs one of sqlc's queries, and keeps its answer.
@@ -58,13 +64,14 @@ type batchSender interface {
 // one call, so each statement runs twice: once to queue its query, and once to read its answer.
 // No answer may be trusted unless pipeline returns nil.
 func (s *Store) pipeline(ctx context.Context, conn batchSender, statements ...statement) error {
-	queue := &queueing{names: s.names}
+	queue := &queueing{names: s.names, batch: pgx.Batch{QueuedQueries: make([]*pgx.QueuedQuery, 0, len(statements))}}
 	for _, run := range statements {
 		_ = run(ctx, queue) // always errQueued
 	}
 	results := conn.SendBatch(ctx, &queue.batch)
+	var answers db.DBTX = reading{results}
 	for _, run := range statements {
-		if err := run(ctx, reading{results}); err != nil {
+		if err := run(ctx, answers); err != nil {
 			_ = results.Close()
 			return err
 		}

@@ -1,7 +1,11 @@
 package store
 
 import (
+	"context"
 	"sync"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/pgidem/pgidem/internal/schema"
 )
@@ -26,4 +30,22 @@ func (q *qualifier) qualify(query string) string {
 	qualified := schema.Qualify(q.schema, query)
 	q.qualified.Store(query, qualified)
 	return qualified
+}
+
+// qualifying is the db.DBTX of a statement that travels in no pipeline.
+type qualifying struct {
+	conn  *pgx.Conn
+	names *qualifier
+}
+
+func (q qualifying) Exec(ctx context.Context, query string, args ...any) (pgconn.CommandTag, error) {
+	return q.conn.Exec(ctx, q.names.qualify(query), args...)
+}
+
+func (q qualifying) Query(ctx context.Context, query string, args ...any) (pgx.Rows, error) {
+	return q.conn.Query(ctx, q.names.qualify(query), args...)
+}
+
+func (q qualifying) QueryRow(ctx context.Context, query string, args ...any) pgx.Row {
+	return q.conn.QueryRow(ctx, q.names.qualify(query), args...)
 }
