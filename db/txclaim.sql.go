@@ -25,6 +25,7 @@ FROM (
     SELECT
         set_config('pgidem.lock_timeout', current_setting('lock_timeout'), true),
         set_config('lock_timeout', $12::text, true),
+        CASE WHEN current_setting('citus.version', true) IS NOT NULL THEN idem_set_workers_lock_timeout($12::text) END,
         set_config('pgidem.locks', (coalesce(nullif(current_setting('pgidem.locks', true), ''), '0')::int + 1)::text, true)::int AS locks
     OFFSET 0 -- keeps the subquery whole, so that it runs first
 ) AS borrowed
@@ -79,6 +80,7 @@ func (q *Queries) ClaimKeyInTx(ctx context.Context, arg ClaimKeyInTxParams) (int
 const endClaim = `-- name: EndClaim :exec
 SELECT
     set_config('lock_timeout', current_setting('pgidem.lock_timeout'), true),
+    CASE WHEN current_setting('citus.version', true) IS NOT NULL THEN idem_set_workers_lock_timeout(NULL) END,
     CASE WHEN $1::text <> '0' THEN
         set_config('idle_in_transaction_session_timeout', $1::text, true)
     END

@@ -19,6 +19,7 @@ LEFT JOIN idem_leases l ON l.key = k.key AND l.token = k.token;
 
 DROP VIEW idem_states;
 DROP FUNCTION idem_lock_id;
+DROP FUNCTION idem_set_workers_lock_timeout;
 
 -- The first release would start an unfinished key again once its steps are gone. So it is left in doubt.
 UPDATE idem_keys SET status = 'in_doubt' WHERE format > 1 AND status <> 'done';

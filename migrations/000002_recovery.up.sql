@@ -31,6 +31,25 @@ LANGUAGE sql STABLE
 RETURN hashtextextended(key, hashtextextended(scope, 'idem_keys'::regclass::oid::bigint));
 GRANT EXECUTE ON FUNCTION idem_lock_id TO PUBLIC;
 
+-- On Citus a statement waits for a row on a worker, which hears of a lock_timeout only from SET LOCAL.
+-- This sets the workers' for the transaction, or with NULL gives them their own again.
+-- As a PL/pgSQL function it would load that language into every session, with or without Citus.
+CREATE FUNCTION idem_set_workers_lock_timeout(timeout text) RETURNS void
+LANGUAGE sql AS $pgidem$
+    SELECT set_config('pgidem.workers_lock_timeout', coalesce(quote_literal(timeout), 'DEFAULT'), true);
+    DO $$
+    DECLARE
+        own_timeout text := current_setting('lock_timeout');
+        propagation text := current_setting('citus.propagate_set_commands');
+    BEGIN
+        PERFORM set_config('citus.propagate_set_commands', 'local', true);
+        EXECUTE 'SET LOCAL lock_timeout TO ' || current_setting('pgidem.workers_lock_timeout');
+        PERFORM set_config('citus.propagate_set_commands', propagation, true), set_config('lock_timeout', own_timeout, true);
+    END
+    $$;
+$pgidem$;
+GRANT EXECUTE ON FUNCTION idem_set_workers_lock_timeout TO PUBLIC;
+
 -- A constant default rewrites no row.
 ALTER TABLE idem_keys
     -- 2 once the key has rows in the tables below, which the first release cannot read.

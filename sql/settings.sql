@@ -6,7 +6,8 @@ SELECT
     set_config('plan_cache_mode', CASE WHEN current_setting('citus.version', true) IS NULL THEN 'force_generic_plan' ELSE 'auto' END, true),
     set_config('enable_seqscan', 'off', true),
     set_config('jit', 'off', true),
-    set_config('lock_timeout', sqlc.arg(lock_timeout_ms)::text, true);
+    set_config('lock_timeout', sqlc.arg(lock_timeout_ms)::text, true),
+    CASE WHEN current_setting('citus.version', true) IS NOT NULL THEN idem_set_workers_lock_timeout(sqlc.arg(lock_timeout_ms)::text) END;
 
 -- name: PinSession :execrows
 -- PinSettings once for a whole session. It does nothing behind a pooler, which announces a process
@@ -25,7 +26,8 @@ SELECT
     set_config('plan_cache_mode', CASE WHEN current_setting('citus.version', true) IS NULL THEN 'force_generic_plan' ELSE 'auto' END, true),
     set_config('enable_seqscan', 'off', true),
     set_config('jit', 'off', true),
-    set_config('lock_timeout', sqlc.arg(lock_timeout_ms)::text, true)
+    set_config('lock_timeout', sqlc.arg(lock_timeout_ms)::text, true),
+    CASE WHEN current_setting('citus.version', true) IS NOT NULL THEN idem_set_workers_lock_timeout(sqlc.arg(lock_timeout_ms)::text) END
 FROM (
     SELECT set_config('pgidem.settings', concat_ws(',',
         current_setting('plan_cache_mode'),
@@ -41,4 +43,5 @@ SELECT
     set_config('plan_cache_mode', split_part(current_setting('pgidem.settings'), ',', 1), true),
     set_config('enable_seqscan', split_part(current_setting('pgidem.settings'), ',', 2), true),
     set_config('jit', split_part(current_setting('pgidem.settings'), ',', 3), true),
-    set_config('lock_timeout', split_part(current_setting('pgidem.settings'), ',', 4), true);
+    set_config('lock_timeout', split_part(current_setting('pgidem.settings'), ',', 4), true),
+    CASE WHEN current_setting('citus.version', true) IS NOT NULL THEN idem_set_workers_lock_timeout(NULL) END;

@@ -20,6 +20,7 @@ FROM (
     SELECT
         set_config('pgidem.lock_timeout', current_setting('lock_timeout'), true),
         set_config('lock_timeout', sqlc.arg(lock_timeout_ms)::text, true),
+        CASE WHEN current_setting('citus.version', true) IS NOT NULL THEN idem_set_workers_lock_timeout(sqlc.arg(lock_timeout_ms)::text) END,
         set_config('pgidem.locks', (coalesce(nullif(current_setting('pgidem.locks', true), ''), '0')::int + 1)::text, true)::int AS locks
     OFFSET 0 -- keeps the subquery whole, so that it runs first
 ) AS borrowed
@@ -34,6 +35,7 @@ RETURNING true;
 -- Also limits idling, unless the transaction is the caller's.
 SELECT
     set_config('lock_timeout', current_setting('pgidem.lock_timeout'), true),
+    CASE WHEN current_setting('citus.version', true) IS NOT NULL THEN idem_set_workers_lock_timeout(NULL) END,
     CASE WHEN sqlc.arg(idle_ms)::text <> '0' THEN
         set_config('idle_in_transaction_session_timeout', sqlc.arg(idle_ms)::text, true)
     END;

@@ -40,7 +40,7 @@ func describe(err error) error {
 	switch conns.SQLState(err) {
 	case pgerrcode.LockNotAvailable:
 		return ErrBusy
-	case pgerrcode.UndefinedTable, pgerrcode.UndefinedColumn, pgerrcode.InvalidSchemaName:
+	case pgerrcode.UndefinedTable, pgerrcode.UndefinedColumn, pgerrcode.UndefinedFunction, pgerrcode.InvalidSchemaName:
 		return fmt.Errorf("pgidem's tables are missing or out of date: run `idemctl migrate up` or migrations.Up, with the schema that the client uses: %w", err)
 	case pgerrcode.InsufficientPrivilege:
 		return fmt.Errorf("the database role lacks a privilege, and `idemctl doctor` prints the grant: %w", err)
