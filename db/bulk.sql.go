@@ -10,11 +10,11 @@ import (
 const insertDoneKeys = `-- name: InsertDoneKeys :many
 
 INSERT INTO idem_keys (
-    token, key, scope, fingerprint, operation, labels, retention_ms, result, at_most_once,
+    token, key, scope, fingerprint, operation, operation_named, labels, retention_ms, result, at_most_once,
     status, attempts, owner, created_at, claimed_at, updated_at, lease_until, retry_until, expires_at
 )
 SELECT
-    c.token, c.key, c.scope, c.fingerprint, c.operation, nullif(c.labels, '')::jsonb, c.retention_ms,
+    c.token, c.key, c.scope, c.fingerprint, c.operation, c.operation_named, nullif(c.labels, '')::jsonb, c.retention_ms,
     $1::bytea, false,
     'done', 1, $2::text, statement_timestamp(), statement_timestamp(), statement_timestamp(),
     statement_timestamp(),
@@ -27,23 +27,25 @@ FROM (
         unnest($5::text[]) AS scope,
         unnest($6::bytea[]) AS fingerprint,
         unnest($7::text[]) AS operation,
-        unnest($8::text[]) AS labels,
-        unnest($9::bigint[]) AS retention_ms
+        unnest($8::boolean[]) AS operation_named,
+        unnest($9::text[]) AS labels,
+        unnest($10::bigint[]) AS retention_ms
 ) AS c
 ON CONFLICT (key, scope) DO NOTHING
 RETURNING token
 `
 
 type InsertDoneKeysParams struct {
-	Result       []byte
-	Owner        string
-	Tokens       []int64
-	Keys         []string
-	Scopes       []string
-	Fingerprints [][]byte
-	Operations   []string
-	Labels       []string
-	RetentionMs  []int64
+	Result          []byte
+	Owner           string
+	Tokens          []int64
+	Keys            []string
+	Scopes          []string
+	Fingerprints    [][]byte
+	Operations      []string
+	OperationsNamed []bool
+	Labels          []string
+	RetentionMs     []int64
 }
 
 // A batch's keys go in as done, since nobody sees them before its work commits. They take no
@@ -59,6 +61,7 @@ func (q *Queries) InsertDoneKeys(ctx context.Context, arg InsertDoneKeysParams) 
 		arg.Scopes,
 		arg.Fingerprints,
 		arg.Operations,
+		arg.OperationsNamed,
 		arg.Labels,
 		arg.RetentionMs,
 	)
@@ -90,7 +93,7 @@ func (q *Queries) LimitIdling(ctx context.Context, idleMs string) error {
 }
 
 const readKeysOfScope = `-- name: ReadKeysOfScope :many
-SELECT key, token, state, attempts, fingerprint
+SELECT key, token, state, attempts, fingerprint, (CASE WHEN operation_named THEN operation ELSE '' END)::text AS named_operation
 FROM idem_states
 WHERE key = ANY($1::text[]) AND scope = $2::text
 `
@@ -101,11 +104,12 @@ type ReadKeysOfScopeParams struct {
 }
 
 type ReadKeysOfScopeRow struct {
-	Key         string
-	Token       int64
-	State       string
-	Attempts    int32
-	Fingerprint []byte
+	Key            string
+	Token          int64
+	State          string
+	Attempts       int32
+	Fingerprint    []byte
+	NamedOperation string
 }
 
 // With one scope this is a single scan of the primary key, which Citus can plan too.
@@ -124,6 +128,7 @@ func (q *Queries) ReadKeysOfScope(ctx context.Context, arg ReadKeysOfScopeParams
 			&i.State,
 			&i.Attempts,
 			&i.Fingerprint,
+			&i.NamedOperation,
 		); err != nil {
 			return nil, err
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"testing"
@@ -142,6 +143,28 @@ func TestABatchTakesOverExpiredOpenAndStuckKeys(t *testing.T) {
 		r.want("old stuck expired open new", "done done done done")
 		txWant(t, "", true)(r.doTx(idem.Request{Key: "stuck"}, txEntry("again")))
 	})
+}
+
+func TestABatchRefusesAKeyThatDoLeftWithAStep(t *testing.T) {
+	t.Parallel()
+	r := txSetup(t, idem.Config{})
+	txWantErr(t, txErr(r.do(idem.Request{Key: "b"}, func(ctx context.Context) (string, error) {
+		txMust(t, txErr(idem.StepTx(ctx, "post", txEntry("step"))))
+		return "", errTxWork
+	})), errTxWork)
+	reports, err := r.batch(batchOf("a b c"))
+	r.wantOutcomes("saved refused saved")(reports, err)
+	txWantText(t, reports[1].Err, "step")
+	r.wantOutcomes("refused")(r.batch(batchOf("b")))
+}
+
+func TestABatchWarnsOfTwoOperationsThatShareAKey(t *testing.T) {
+	t.Parallel()
+	var log bytes.Buffer
+	r := txSetup(t, idem.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	r.wantOutcomes("saved")(r.batch([]idem.Request{{Key: "k", Operation: "charge"}}))
+	r.wantOutcomes("replayed")(r.batch([]idem.Request{{Key: "k", Operation: "refund"}}))
+	txWantText(t, errors.New(log.String()), "first=charge second=refund")
 }
 
 func TestAFailedBatchLeavesNothing(t *testing.T) {

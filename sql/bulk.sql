@@ -5,11 +5,11 @@
 -- Returns the tokens that it inserted. The keys come sorted, so that of two batches that overlap
 -- one waits for the other, and never both.
 INSERT INTO idem_keys (
-    token, key, scope, fingerprint, operation, labels, retention_ms, result, at_most_once,
+    token, key, scope, fingerprint, operation, operation_named, labels, retention_ms, result, at_most_once,
     status, attempts, owner, created_at, claimed_at, updated_at, lease_until, retry_until, expires_at
 )
 SELECT
-    c.token, c.key, c.scope, c.fingerprint, c.operation, nullif(c.labels, '')::jsonb, c.retention_ms,
+    c.token, c.key, c.scope, c.fingerprint, c.operation, c.operation_named, nullif(c.labels, '')::jsonb, c.retention_ms,
     sqlc.arg(result)::bytea, false,
     'done', 1, sqlc.arg(owner)::text, statement_timestamp(), statement_timestamp(), statement_timestamp(),
     statement_timestamp(),
@@ -22,6 +22,7 @@ FROM (
         unnest(sqlc.arg(scopes)::text[]) AS scope,
         unnest(sqlc.arg(fingerprints)::bytea[]) AS fingerprint,
         unnest(sqlc.arg(operations)::text[]) AS operation,
+        unnest(sqlc.arg(operations_named)::boolean[]) AS operation_named,
         unnest(sqlc.arg(labels)::text[]) AS labels,
         unnest(sqlc.arg(retention_ms)::bigint[]) AS retention_ms
 ) AS c
@@ -30,7 +31,7 @@ RETURNING token;
 
 -- name: ReadKeysOfScope :many
 -- With one scope this is a single scan of the primary key, which Citus can plan too.
-SELECT key, token, state, attempts, fingerprint
+SELECT key, token, state, attempts, fingerprint, (CASE WHEN operation_named THEN operation ELSE '' END)::text AS named_operation
 FROM idem_states
 WHERE key = ANY(sqlc.arg(keys)::text[]) AND scope = sqlc.arg(scope)::text;
 

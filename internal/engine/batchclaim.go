@@ -120,6 +120,7 @@ func (b *batchClaim) judgeAll(ctx context.Context, entries []*batchEntry) (again
 		case replace:
 			entry.replaces, again = row.Token, append(again, entry)
 		case replay:
+			b.engine.warnOfSharedKey(entry.request, row.NamedOperation)
 			entry.report = Report{Outcome: OutcomeReplayed, Attempt: row.Attempts}
 		case resume:
 			if err := b.takeOver(ctx, entry); err != nil {

@@ -42,12 +42,13 @@ func (b *Bulk) Insert(ctx context.Context, keys []BulkKey, wait time.Duration) (
 	params := db.InsertDoneKeysParams{
 		Result: b.result, Owner: b.tx.store.cfg.Owner,
 		Tokens: make([]int64, n), Keys: make([]string, n), Scopes: make([]string, n), Fingerprints: make([][]byte, n),
-		Operations: make([]string, n), Labels: make([]string, n), RetentionMs: make([]int64, n),
+		Operations: make([]string, n), OperationsNamed: make([]bool, n), Labels: make([]string, n), RetentionMs: make([]int64, n),
 	}
 	var statements []statement
 	for i, k := range keys {
 		params.Tokens[i], params.Keys[i], params.Scopes[i], params.Fingerprints[i] = k.Token, k.Key, k.Scope, k.Fingerprint
-		params.Operations[i], params.Labels[i], params.RetentionMs[i] = k.Operation, k.Labels, milliseconds(k.Retention)
+		params.Operations[i], params.OperationsNamed[i] = k.Operation, k.OperationNamed
+		params.Labels[i], params.RetentionMs[i] = k.Labels, milliseconds(k.Retention)
 		if k.Replaces != 0 {
 			statements = append(statements, forgetKey(Hold{ID: k.ID, Token: k.Replaces}))
 		}
@@ -59,7 +60,7 @@ func (b *Bulk) Insert(ctx context.Context, keys []BulkKey, wait time.Duration) (
 	return inserted, err
 }
 
-// Read returns the rows that exist, with their tokens, states, attempts and fingerprints.
+// Read returns the rows that exist, with enough of each to replay, refuse or replace it.
 func (b *Bulk) Read(ctx context.Context, ids []ID) (map[ID]Row, error) {
 	keysByScope := map[string][]string{}
 	for _, id := range ids {
@@ -71,7 +72,9 @@ func (b *Bulk) Read(ctx context.Context, ids []ID) (map[ID]Row, error) {
 		statements = append(statements, func(ctx context.Context, conn db.DBTX) error {
 			found, err := db.New(conn).ReadKeysOfScope(ctx, db.ReadKeysOfScopeParams{Keys: keys, Scope: scope})
 			for _, f := range found {
-				rows[ID{Key: f.Key, Scope: scope}] = Row{Token: f.Token, State: State(f.State), Attempts: int(f.Attempts), Fingerprint: f.Fingerprint}
+				rows[ID{Key: f.Key, Scope: scope}] = Row{
+					Token: f.Token, State: State(f.State), Attempts: int(f.Attempts), Fingerprint: f.Fingerprint, NamedOperation: f.NamedOperation,
+				}
 			}
 			return err
 		})

@@ -34,7 +34,7 @@ func (c sqlConn) Query(ctx context.Context, query string, args ...any) (pgx.Rows
 	types := pgtype.NewMap()
 	for i, arg := range args {
 		switch arg.(type) {
-		case []string, []int64, [][]byte:
+		case []string, []int64, []bool, [][]byte:
 			array, _ := types.TypeForValue(arg)
 			text, err := types.Encode(array.OID, pgtype.TextFormatCode, arg, nil)
 			if err != nil {
