@@ -5,11 +5,12 @@ package main
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"io"
 	"math/rand/v2"
 	"net/http"
+	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -75,6 +76,10 @@ func (c *clients) newOrder(kinds ...kind) *order {
 func (c *clients) place(ctx context.Context) {
 	c.start(ctx, func() {
 		o := c.newOrder(mix...)
+		if o.kind == abandoned {
+			c.abandon(ctx, o)
+			return
+		}
 		if o.doubled {
 			c.running.Go(func() { c.send(ctx, o, (o.firstServer+1)%serverCount, o.cents, o.first) })
 		}
@@ -96,11 +101,24 @@ func (c *clients) place(ctx context.Context) {
 	})
 }
 
-// askAgain repeats every order whose result must still be there.
+// abandon sends an order once. Unless it only starts it, it hangs up about when the work is under way.
+func (c *clients) abandon(ctx context.Context, o *order) {
+	defer o.acknowledge()
+	limit := patience
+	if !o.first.OnlyStart {
+		limit = 5 * o.first.Dawdle
+	}
+	ctx, hangUp := context.WithTimeout(ctx, limit)
+	defer hangUp()
+	c.send(ctx, o, o.firstServer, o.cents, o.first)
+}
+
+// askAgain repeats every order whose result must still be there. Of one that was abandoned it only
+// asks for the state, which sets nothing going.
 func (c *clients) askAgain(ctx context.Context) {
 	for _, o := range c.orders {
 		if o.kind != expiring {
-			c.start(ctx, func() { c.pursue(ctx, o, quirks{}) })
+			c.start(ctx, func() { c.pursue(ctx, o, quirks{OnlyAsk: o.kind == abandoned}) })
 		}
 	}
 	c.running.Wait()
@@ -124,7 +142,7 @@ func (c *clients) pursue(ctx context.Context, o *order, q quirks) bool {
 		} else if slices.Contains(asked[:], false) {
 			continue
 		}
-		q = quirks{Deaf: q.Deaf}
+		q = quirks{Deaf: q.Deaf, OnlyAsk: q.OnlyAsk}
 
 		select {
 		case <-time.After(patience):
@@ -136,7 +154,9 @@ func (c *clients) pursue(ctx context.Context, o *order, q quirks) bool {
 					return true
 				}
 			case http.StatusConflict:
-				c.complain(o.key)
+				if !o.kind.isOperation() {
+					c.complain(o.key)
+				}
 			case 0, http.StatusServiceUnavailable:
 			default:
 				return false
@@ -155,7 +175,7 @@ func (c *clients) send(ctx context.Context, o *order, server, cents int, q quirk
 	c.mu.Unlock()
 
 	reply := checker.Reply{Key: o.key, Cents: cents, Sent: time.Now()}
-	if response, body, err := c.post(ctx, "http://"+c.addrs[server]+o.kind.path(), o.key, cents, q); err == nil {
+	if response, body, err := c.post(ctx, "http://"+c.addrs[server]+o.kind.path(), o, cents, q); err == nil {
 		reply.Status = response.status
 		reply.Replayed, reply.Unsaved = response.header.Get(replayedHeader) == "true", response.header.Get(unsavedHeader) == "true"
 		_ = json.Unmarshal(body, &reply.Answer) // a 200 with no answer in it matches no charge and no row
@@ -175,8 +195,13 @@ type head struct {
 	header http.Header
 }
 
-func (c *clients) post(ctx context.Context, url, key string, cents int, q quirks) (head, []byte, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(fmt.Sprint("cents=", cents)))
+func (c *clients) post(ctx context.Context, address string, o *order, cents int, q quirks) (head, []byte, error) {
+	fate, err := json.Marshal(o.fate)
+	if err != nil {
+		return head{}, nil, err
+	}
+	form := url.Values{"cents": {strconv.Itoa(cents)}, "fate": {string(fate)}}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, strings.NewReader(form.Encode()))
 	if err != nil {
 		return head{}, nil, err
 	}
@@ -186,7 +211,7 @@ func (c *clients) post(ctx context.Context, url, key string, cents int, q quirks
 	}
 	request.GetBody = nil // or net/http would retry by itself, and keep lost replies out of the history
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-	request.Header.Set("Idempotency-Key", key)
+	request.Header.Set("Idempotency-Key", o.key)
 	request.Header.Set(quirksHeader, string(encoded))
 	response, err := c.http.Do(request)
 	if err != nil {

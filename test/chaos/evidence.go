@@ -17,7 +17,7 @@ import (
 func (w *world) history(ctx context.Context) (h checker.History, err error) {
 	h.Orders, h.Replies = map[string]checker.Order{}, w.clients.replies
 	for _, o := range w.clients.orders {
-		h.Orders[o.key] = o.kind.effects(o.cents)
+		h.Orders[o.key] = o.effects()
 	}
 	w.pool.Reset() // it may hold connections from before a crash
 	if h.Unfinished, err = w.unfinished(ctx, h.Orders); err != nil {
@@ -29,6 +29,7 @@ func (w *world) history(ctx context.Context) (h checker.History, err error) {
 			return h, err
 		}
 	}
+	w.provider.hear(&h)
 	for _, charge := range w.bank.Log() {
 		h.Charges = append(h.Charges, checker.Charge{ID: charge.ID, Key: charge.Order, Cents: charge.Cents})
 	}

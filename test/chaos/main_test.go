@@ -65,7 +65,10 @@ func TestAShortRunWithEveryFaultBreaksNoRule(t *testing.T) {
 	if code != 0 {
 		t.Fatalf("exit status %d", code)
 	}
-	signs := []string{`409: [1-9]`, `422: [1-9]`, `503: [1-9]`, `none: [1-9]`, `[1-9]\d* run again`, `[1-9]\d* resolved`, `[1-9]\d* pruned`}
+	signs := []string{
+		`409: [1-9]`, `422: [1-9]`, `503: [1-9]`, `none: [1-9]`, `[1-9]\d* run again`, `[1-9]\d* resolved`, `[1-9]\d* pruned`,
+		`202: [1-9]`, `[1-9]\d* operations recovered`, `[1-9]\d* undone`, `[1-9]\d* refunds`,
+	}
 	for _, name := range names {
 		signs = append(signs, " "+name+": 1")
 	}

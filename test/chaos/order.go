@@ -20,14 +20,26 @@ const (
 	withKey    kind = "do"       // Do, with a downstream key
 	atMostOnce kind = "once"     // Do, with a provider that takes no key
 	expiring   kind = "expiring" // Do and WithTx, with a retention that ends within the run
+
+	// An operation with StepOnce and undos, which no operator may touch.
+	retried   kind = "operation"
+	abandoned kind = "abandoned" // its client sends it once, and never comes back
 )
 
 func (k kind) path() string { return "/" + string(k) }
 
-var mix = []kind{inSteps, inSteps, inSteps, inOneTx, inOneTx, withKey, withKey, withKey, atMostOnce, expiring}
+var mix = []kind{inSteps, inSteps, inSteps, inOneTx, inOneTx, withKey, withKey, withKey, atMostOnce, expiring, retried, abandoned}
 
-func (k kind) effects(cents int) checker.Order {
-	switch k {
+func (k kind) isOperation() bool { return k == retried || k == abandoned }
+
+func (o *order) effects() checker.Order {
+	switch cents := o.cents; o.kind {
+	case retried, abandoned:
+		effects := checker.Order{Cents: cents, Charged: true, Entries: []string{"reserved", "paid"}, Abandoned: o.kind == abandoned}
+		if o.fate.Impatient || o.fate.Declined {
+			effects.Undo = "released"
+		}
+		return effects
 	case inSteps:
 		return checker.Order{Cents: cents, Charged: true, Entries: []string{"reserved", "paid"}}
 	case inOneTx:
@@ -44,6 +56,8 @@ type quirks struct {
 	Dawdle time.Duration
 	Fail   bool
 	Deaf   bool // to the end of its context
+
+	OnlyStart, OnlyAsk bool // an operation
 }
 
 const (
@@ -56,6 +70,7 @@ type order struct {
 	key   string
 	kind  kind
 	cents int
+	fate  fate // of an operation
 
 	first       quirks // of the first run
 	firstServer int
@@ -78,6 +93,14 @@ func newOrder(seed uint64, number int, kinds []kind) *order {
 	}
 	if percent(1) { // long enough to need renewals
 		o.first.Dawdle = between(dice, lease/2, lease*3/2)
+	}
+	if o.kind.isOperation() {
+		troubles := []trouble{bookedLate, bookedLate, dropped, "", "", "", "", "", "", ""}
+		o.fate = fate{
+			Charge: troubles[dice.IntN(len(troubles))], Refund: troubles[dice.IntN(len(troubles))],
+			Impatient: percent(25), Declined: percent(25), Deaf: o.first.Deaf,
+		}
+		o.first.OnlyStart = o.kind == abandoned && percent(50)
 	}
 	o.acknowledge = sync.OnceFunc(func() { close(o.answered) })
 	return o

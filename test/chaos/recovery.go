@@ -12,20 +12,23 @@ import (
 	"github.com/pgidem/pgidem/test/chaos/checker"
 )
 
-const trialEvery = lease / 4
+const (
+	trialEvery       = lease / 4
+	recoveryPatience = 3 * checker.RecoveryLimit
+)
 
 // A trial has two orders of each of these kinds, so that it uses several connections of each pool.
-var trialKinds = []kind{inSteps, inOneTx, withKey}
+var trialKinds = []kind{inSteps, inOneTx, withKey, retried}
 
-// awaitRecovery makes trials of a server until one passes, or it is long past time.
-func (c *clients) awaitRecovery(ctx context.Context, fault checker.Fault) {
+// awaitRecovery makes trials of a server until one passes, and reports whether one did in time.
+func (c *clients) awaitRecovery(ctx context.Context, fault checker.Fault) bool {
 	c.mu.Lock()
 	c.faults = append(c.faults, fault)
 	c.mu.Unlock()
 
-	for next := fault.Ended; ctx.Err() == nil && time.Since(fault.Ended) < 3*checker.RecoveryLimit; sleep(ctx, trialEvery/10) {
+	for next := fault.Ended; ctx.Err() == nil && time.Since(fault.Ended) < recoveryPatience; sleep(ctx, trialEvery/10) {
 		if c.hasPassed(fault.Server, fault.Ended) {
-			return
+			return true
 		}
 		// A trial waits for no earlier one, which may hang. They grow rarer, so as not to be the overload.
 		if time.Now().After(next) {
@@ -33,6 +36,7 @@ func (c *clients) awaitRecovery(ctx context.Context, fault checker.Fault) {
 			c.running.Go(func() { c.try(ctx, fault.Server) })
 		}
 	}
+	return false
 }
 
 func (c *clients) hasPassed(server int, since time.Time) bool {
@@ -49,6 +53,7 @@ func (c *clients) try(ctx context.Context, server int) {
 	for i, k := range kinds {
 		requests.Go(func() {
 			o := c.newOrder(k)
+			o.fate = fate{}
 			reply := c.send(ctx, o, server, o.cents, quirks{})
 			if succeeded[i] = reply.Status == http.StatusOK && !reply.Unsaved; succeeded[i] {
 				o.acknowledge()

@@ -4,13 +4,11 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
-	"strconv"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -19,7 +17,6 @@ import (
 	"github.com/pgidem/pgidem/idem"
 	"github.com/pgidem/pgidem/idem/idemhttp"
 	"github.com/pgidem/pgidem/test/chaos/checker"
-	"github.com/pgidem/pgidem/test/internal/bank"
 	"github.com/pgidem/pgidem/test/internal/process"
 )
 
@@ -39,8 +36,8 @@ const (
 
 // A shop is the application under test.
 type shop struct {
-	Number               int
-	DatabaseURL, BankURL string
+	Number                            int
+	DatabaseURL, BankURL, ProviderURL string
 }
 
 // pgidemsName is the application_name of the connections that pgidem opens for itself.
@@ -71,7 +68,8 @@ func serve(settings string) error {
 		return err
 	}
 	client, err := idem.New(pool, idem.Config{
-		Lease: lease, PruneEvery: lease / 2, Logger: slog.New(slog.DiscardHandler), Hooks: idem.Hooks{OnEnd: s.onEnd},
+		Lease: lease, PruneEvery: lease / 2, RecoverEvery: lease / 4,
+		Logger: slog.New(slog.DiscardHandler), Hooks: idem.Hooks{OnEnd: s.onEnd},
 	})
 	if err != nil {
 		return err
@@ -80,8 +78,14 @@ func serve(settings string) error {
 	if err != nil {
 		return err
 	}
+	checkout, err := s.register(client)
+	if err != nil {
+		return err
+	}
 
 	mux := http.NewServeMux()
+	mux.Handle(retried.path(), s.handle(checkout.serve))
+	mux.Handle(abandoned.path(), s.handle(checkout.serve))
 	mux.Handle(inSteps.path(), idempotent(s.handle(func(ctx context.Context, j job) (result, error) {
 		answer, err := j.payInSteps(ctx)
 		return result{Value: answer}, err
@@ -114,108 +118,4 @@ func serve(settings string) error {
 		})
 	}))
 	return process.Serve(mux)
-}
-
-type result = idem.Result[checker.Answer]
-
-// A job is one request, as the shop reads it.
-type job struct {
-	bank.Payment
-	quirks
-	shop shop
-	run  string
-}
-
-func (s shop) handle(do func(context.Context, job) (result, error)) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		j := job{shop: s, run: rand.Text()}
-		j.Order, j.Began = r.Header.Get("Idempotency-Key"), time.Now()
-		j.Cents, _ = strconv.Atoi(r.PostFormValue("cents"))
-		if err := json.Unmarshal([]byte(r.Header.Get(quirksHeader)), &j.quirks); err != nil {
-			http.Error(w, err.Error(), http.StatusBadRequest)
-			return
-		}
-		switch got, err := do(r.Context(), j); {
-		case err == nil:
-			if got.Replayed {
-				w.Header().Set(replayedHeader, "true")
-			}
-			if got.Unsaved {
-				w.Header().Set(unsavedHeader, "true")
-			}
-			_ = json.NewEncoder(w).Encode(got.Value)
-		case errors.Is(err, idem.ErrMismatch):
-			http.Error(w, err.Error(), http.StatusUnprocessableEntity)
-		case errors.Is(err, idem.ErrInProgress), errors.Is(err, idem.ErrInDoubt):
-			http.Error(w, err.Error(), http.StatusConflict)
-		case errors.Is(err, idem.ErrUnreadable):
-			http.Error(w, err.Error(), http.StatusInternalServerError)
-		default: // a lost lease too: inside the middleware a 409 would be saved as the answer
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-		}
-	}
-}
-
-func (j job) request() idem.Request { return idem.Request{Key: j.Order, Input: j.Cents} }
-
-// heed returns the context that the work goes by. Nothing but the fence stops work that is deaf.
-func (j job) heed(ctx context.Context) context.Context {
-	// The lease counts from the claim, which the middleware sends before the handler begins.
-	context.AfterFunc(ctx, func() { j.shop.noteIfLost(j.Order, j.Began.Add(-lease), context.Cause(ctx)) })
-	if j.Deaf {
-		return context.WithoutCancel(ctx)
-	}
-	return ctx
-}
-
-// misbehave is called in the middle of the work.
-func (j job) misbehave() error {
-	time.Sleep(j.Dawdle)
-	if j.Fail {
-		return errors.New("the client asked this run to fail")
-	}
-	return nil
-}
-
-func (j job) payInSteps(ctx context.Context) (checker.Answer, error) {
-	ctx = j.heed(ctx)
-	_, err := idem.StepTx(ctx, "reserve", func(ctx context.Context, tx pgx.Tx) (bool, error) {
-		return true, j.write(ctx, tx, "reserved")
-	})
-	if err != nil {
-		return checker.Answer{}, err
-	}
-	charge, err := idem.Step(ctx, chargeStep, func(ctx context.Context) (string, error) {
-		answer, err := j.charge(ctx, idem.DownstreamKey(ctx, chargeStep))
-		return answer.Charge, err
-	})
-	if err != nil {
-		return checker.Answer{}, err
-	}
-	return checker.Answer{Run: j.run, Charge: charge}, j.writePaid(ctx)
-}
-
-const chargeStep = "charge"
-
-func (j job) charge(ctx context.Context, downstreamKey string) (checker.Answer, error) {
-	j.Key = downstreamKey
-	switch id, err := j.Send(ctx, j.shop.BankURL); {
-	case errors.Is(err, bank.ErrVoided):
-		return checker.Answer{}, idem.NotRun(err)
-	case err != nil:
-		return checker.Answer{}, fmt.Errorf("charge: %w", err)
-	default:
-		return checker.Answer{Run: j.run, Charge: id}, j.misbehave()
-	}
-}
-
-func (j job) writePaid(ctx context.Context) error {
-	return idem.WithTx(ctx, func(ctx context.Context, tx pgx.Tx) error { return j.write(ctx, tx, "paid") })
-}
-
-func (j job) write(ctx context.Context, tx pgx.Tx, entry string) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*lease) // pgidem bounds only its own waits
-	defer cancel()
-	_, err := tx.Exec(ctx, "INSERT INTO ledger VALUES ($1, $2, $3, $4)", j.Order, entry, j.run, j.Cents)
-	return err
 }

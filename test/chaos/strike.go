@@ -108,7 +108,13 @@ func (s strike) carryOut(ctx context.Context) error {
 	for _, server := range s.servers {
 		if server == s.victim || s.reachesAll() {
 			fault := checker.Fault{Kind: s.name, Span: checker.Span{Server: server.index, Began: began, Ended: ended}}
-			recoveries.Go(func() { s.clients.awaitRecovery(ctx, fault) })
+			recoveries.Go(func() {
+				if !s.clients.awaitRecovery(ctx, fault) {
+					for _, proxy := range server.back {
+						proxy.Cut() // so that the run can go on to its report
+					}
+				}
+			})
 		}
 	}
 	recoveries.Wait()

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/http"
 	"os"
 	"slices"
 	"strconv"
@@ -26,18 +27,40 @@ func (w *world) summarize(ctx context.Context, h checker.History, strikes []stri
 		return err
 	}
 	injected, replies := map[string]int{}, map[string]int{}
+	kinds := map[kind]int{}
+	for _, o := range w.clients.orders {
+		kinds[o.kind]++
+	}
 	for _, s := range strikes {
 		injected[s.name]++
 	}
 	for _, reply := range h.Replies {
 		replies[describe(reply)]++
 	}
-	fmt.Printf("\nOrders:  %d, with %d charges and %d ledger rows\n", len(h.Orders), len(h.Charges), len(h.Rows))
+	fmt.Printf("\nOrders:  %d, with %d charges, %d refunds and %d ledger rows\n", len(h.Orders), len(h.Charges), len(h.Refunds), len(h.Rows))
+	fmt.Printf("Kinds:   %s\n", tally(kinds))
 	fmt.Printf("Faults:  %d; %s\n", len(strikes), tally(injected))
 	fmt.Printf("Replies: %s\n", tally(replies))
 	fmt.Printf("Keys:    %d run again, %d resolved, %d pruned\n", retried, resolved, len(h.Orders)-stored)
+	fmt.Printf("Unaided: %s\n", w.describeOperations(h))
 	fmt.Printf("Leases:  %s\n\n", describeLeases(h))
 	return printRecoveries(h)
+}
+
+func (w *world) describeOperations(h checker.History) string {
+	var recovered int
+	for _, s := range w.servers {
+		recovered += s.recovered
+	}
+	undone, unknown := map[string]bool{}, map[string]bool{}
+	for _, reply := range h.Replies {
+		if reply.Answer.Declined {
+			undone[reply.Key] = true
+		} else if reply.Status == http.StatusNotFound {
+			unknown[reply.Key] = true
+		}
+	}
+	return fmt.Sprintf("%d operations recovered, %d undone, %d abandoned before their claim", recovered, len(undone), len(unknown))
 }
 
 // describeLeases also says for how much of the run a lost lease had no excuse.
@@ -62,14 +85,14 @@ func describeLeases(h checker.History) string {
 func printRecoveries(h checker.History) error {
 	times, never := map[string][]time.Duration{}, map[string]int{}
 	for _, r := range checker.Recoveries(h) {
-		if !r.Happened {
+		if !r.Happened || r.Took > recoveryPatience {
 			never[r.Kind]++
 		} else if !r.Disturbed {
 			times[r.Kind] = append(times[r.Kind], r.Took)
 		}
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
-	fmt.Fprintln(table, "Time to recover\tmeasured\tmedian\tlongest\tnever")
+	fmt.Fprintln(table, "Time to recover\tmeasured\tmedian\tlongest\tnot within "+recoveryPatience.String())
 	for _, f := range faults {
 		if took := slices.Sorted(slices.Values(times[f.name])); len(took) > 0 {
 			fmt.Fprintf(table, "%s\t%d\t%.2f s\t%.2f s\t%d\n", f.name, len(took), took[len(took)/2].Seconds(), took[len(took)-1].Seconds(), never[f.name])

@@ -26,6 +26,7 @@ const (
 type testimony struct {
 	Pulse     *checker.Pulse     `json:",omitempty"`
 	LostLease *checker.LostLease `json:",omitempty"`
+	Recovered bool               `json:",omitempty"` // the completer has saved a result
 }
 
 func (t testimony) give() { _ = json.NewEncoder(os.Stdout).Encode(t) }
@@ -63,6 +64,9 @@ func (s shop) noteIfLost(key string, began time.Time, err error) {
 
 func (s shop) onEnd(_ context.Context, call idem.Call, report idem.Report) {
 	s.noteIfLost(call.Key, time.Now().Add(-report.Duration), report.Err)
+	if call.Recovered && report.Outcome == idem.OutcomeSaved {
+		testimony{Recovered: true}.give()
+	}
 }
 
 // hear adds what a server that has ended wrote, in all of its lives.
@@ -74,6 +78,8 @@ func (s *server) hear(h *checker.History) error {
 			return err
 		case t.Pulse != nil:
 			h.Pulses = append(h.Pulses, *t.Pulse)
+		case t.Recovered:
+			s.recovered++
 		default:
 			h.LostLeases = append(h.LostLeases, *t.LostLease)
 		}

@@ -31,6 +31,7 @@ type world struct {
 	postgres *replicated.Pair
 	pool     *pgxpool.Pool // straight to the primary
 	bank     *bank.Bank
+	provider *provider
 	servers  [serverCount]*server
 	operator *operator
 	clients  *clients
@@ -41,13 +42,14 @@ type world struct {
 
 // A server is a process of the shop, with proxies of its own on both sides.
 type server struct {
-	index   int
-	shop    shop
-	socket  *process.Socket
-	process *process.Process
-	output  bytes.Buffer // of its processes, one after another
-	front   *faultproxy.Proxy
-	back    map[string]*faultproxy.Proxy // by the address of a Postgres
+	index     int
+	shop      shop
+	socket    *process.Socket
+	process   *process.Process
+	output    bytes.Buffer // of its processes, one after another
+	recovered int          // operations, once output is read
+	front     *faultproxy.Proxy
+	back      map[string]*faultproxy.Proxy // by the address of a Postgres
 
 	fault sync.Mutex // held while it has a fault
 }
@@ -70,6 +72,8 @@ func (w *world) start(ctx context.Context, opts options) (err error) {
 	}
 	w.bank = bank.Start()
 	w.atEnd(w.bank.Close)
+	w.provider = startProvider()
+	w.atEnd(w.provider.Close)
 
 	client, err := idem.New(w.pool, idem.Config{})
 	if err != nil {
@@ -115,7 +119,8 @@ func (w *world) addServer(index int) (s *server, err error) {
 		routes = append(routes, s.back[addr].Addr())
 	}
 	// A server looks for the primary, and takes it also when it is read-only.
-	s.shop = shop{Number: index, DatabaseURL: w.postgres.URL(routes...) + "&target_session_attrs=primary", BankURL: w.bank.URL}
+	url := w.postgres.URL(routes...) + "&target_session_attrs=primary"
+	s.shop = shop{Number: index, DatabaseURL: url, BankURL: w.bank.URL, ProviderURL: w.provider.URL}
 	if s.socket, err = process.Listen(); err != nil {
 		return nil, err
 	}

@@ -15,6 +15,7 @@ type History struct {
 	Orders     map[string]Order // by key
 	Replies    []Reply
 	Charges    []Charge
+	Refunds    []Charge
 	Rows       []Row
 	Unfinished []string // keys that the database holds without a result at the end
 
@@ -33,6 +34,11 @@ type Order struct {
 
 	// Retention is set if it ends within the run. The key may then run again, but no sooner.
 	Retention time.Duration
+
+	// Undo is set if the order may be declined: it is the entry that takes back the first of Entries.
+	Undo string
+	// Abandoned is set if its client sent it once. It may then never have begun.
+	Abandoned bool
 }
 
 // A Reply is what one request got.
@@ -49,8 +55,9 @@ type Reply struct {
 
 // An Answer is the body of a successful reply.
 type Answer struct {
-	Run    string `json:"run"` // random for each run of the work
-	Charge string `json:"charge"`
+	Run      string `json:"run"` // random for each run of the work
+	Charge   string `json:"charge"`
+	Declined bool   `json:"declined,omitzero"`
 }
 
 // A Charge is an entry of the provider's log.
@@ -74,6 +81,7 @@ const (
 	DoubleEffect Rule = "double effect"
 	LostResult   Rule = "lost acknowledged result"
 	TwoAnswers   Rule = "two answers for one key"
+	HalfDone     Rule = "half done"
 	Unexplained  Rule = "unexplained"
 	SlowRecovery Rule = "slow recovery"
 	NeedlessLoss Rule = "lease lost needlessly"
@@ -98,6 +106,7 @@ type file struct {
 	order      Order
 	replies    []Reply
 	charges    []Charge
+	refunds    []Charge
 	rows       []Row
 	violations []Violation
 }
@@ -122,6 +131,10 @@ func Check(h History) []Violation {
 		f := fileOf(charge.Key)
 		f.charges = append(f.charges, charge)
 	}
+	for _, refund := range h.Refunds {
+		f := fileOf(refund.Key)
+		f.refunds = append(f.refunds, refund)
+	}
 	for _, row := range h.Rows {
 		f := fileOf(row.Key)
 		f.rows = append(f.rows, row)
@@ -134,9 +147,11 @@ func Check(h History) []Violation {
 	for _, key := range slices.Sorted(maps.Keys(files)) {
 		f := files[key]
 		if _, ordered := h.Orders[key]; ordered {
-			f.checkCharges()
+			f.checkTransfers("charge", f.charges, f.order.Charged)
+			f.checkTransfers("refund", f.refunds, f.order.Undo != "")
 			f.checkRows()
 			f.checkReplies()
+			f.checkOutcome()
 		} else {
 			f.report(Unexplained, "no client ordered it")
 		}
@@ -149,13 +164,13 @@ func (f *file) report(rule Rule, format string, args ...any) {
 	f.violations = append(f.violations, Violation{rule, f.key, fmt.Sprintf(format, args...)})
 }
 
-func (f *file) checkCharges() {
-	if len(f.charges) > 1 {
-		f.report(DoubleEffect, "charges %v", f.charges)
+func (f *file) checkTransfers(what string, transfers []Charge, allowed bool) {
+	if len(transfers) > 1 {
+		f.report(DoubleEffect, "%ss %v", what, transfers)
 	}
-	for _, charge := range f.charges {
-		if !f.order.Charged || charge.Cents != f.order.Cents {
-			f.report(Unexplained, "charge %v was not ordered", charge)
+	for _, transfer := range transfers {
+		if !allowed || transfer.Cents != f.order.Cents {
+			f.report(Unexplained, "%s %v was not ordered", what, transfer)
 		}
 	}
 }
@@ -164,7 +179,7 @@ func (f *file) checkRows() {
 	slices.SortFunc(f.rows, func(a, b Row) int { return a.At.Compare(b.At) })
 	latest := map[string]Row{}
 	for _, row := range f.rows {
-		if !slices.Contains(f.order.Entries, row.Entry) || row.Cents != f.order.Cents {
+		if ordered := slices.Contains(f.order.Entries, row.Entry) || row.Entry == f.order.Undo; !ordered || row.Cents != f.order.Cents {
 			f.report(Unexplained, "row %v was not ordered", row)
 		}
 		if earlier, ok := latest[row.Entry]; ok && f.stillKept(earlier.At, row.At) {
@@ -188,6 +203,11 @@ func (f *file) checkReplies() {
 		case reply.Status == 0, reply.Status == http.StatusServiceUnavailable:
 		case reply.Status == http.StatusUnprocessableEntity && probe:
 		case reply.Status == http.StatusConflict && !probe:
+		case (reply.Status == http.StatusAccepted || reply.Status == http.StatusNotFound) && f.order.Abandoned:
+		case reply.Status == http.StatusOK && !probe && reply.Answer.Declined && f.order.Undo != "":
+			if !reply.Unsaved {
+				acknowledged = append(acknowledged, reply)
+			}
 		case reply.Status == http.StatusOK && !probe:
 			f.checkCharged(reply.Answer)
 			if !reply.Unsaved {
@@ -199,6 +219,7 @@ func (f *file) checkReplies() {
 		}
 	}
 	switch {
+	case f.order.Abandoned && f.got(http.StatusNotFound):
 	case len(acknowledged) == 0:
 		f.report(Unexplained, "none of %d requests got a result", len(f.replies))
 	case f.order.Retention == 0:

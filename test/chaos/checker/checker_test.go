@@ -50,7 +50,7 @@ func TestCheck(t *testing.T) {
 		want   []Rule
 	}{
 		{"a sound run", func(*History) {}, nil},
-		{"an unsaved answer that did not last", func(h *History) { unsaved(h, Answer{"a", "ch_1"}) }, nil},
+		{"an unsaved answer that did not last", func(h *History) { unsaved(h, Answer{Run: "a", Charge: "ch_1"}) }, nil},
 		{"a slow refusal", func(h *History) { h.Replies[refused].Received = second(9) }, nil},
 
 		{"a second charge", func(h *History) { h.Charges = append(h.Charges, Charge{"ch_2", "k", 20}) }, []Rule{DoubleEffect}},
@@ -59,7 +59,7 @@ func TestCheck(t *testing.T) {
 		{"a rerun within the retention", func(h *History) { h.Rows[2].At = second(2) }, []Rule{DoubleEffect}},
 
 		{"no charge", func(h *History) { h.Charges = nil }, []Rule{LostResult}},
-		{"an unsaved answer with no charge", func(h *History) { unsaved(h, Answer{"a", "ch_9"}) }, []Rule{LostResult}},
+		{"an unsaved answer with no charge", func(h *History) { unsaved(h, Answer{Run: "a", Charge: "ch_9"}) }, []Rule{LostResult}},
 		{"no row of the step", func(h *History) { h.Rows = h.Rows[1:] }, []Rule{LostResult}},
 		{"the row of another run", func(h *History) { h.Rows[1].Run = "a" }, []Rule{LostResult}},
 		{"no row of an expired run", func(h *History) { h.Rows = h.Rows[:3] }, []Rule{LostResult}},
