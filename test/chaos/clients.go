@@ -35,10 +35,11 @@ type clients struct {
 	slots    chan struct{}    // one for each order under way
 	running  sync.WaitGroup
 
-	mu       sync.Mutex // guards the fields below
-	orders   []*order
-	replies  []checker.Reply
-	inFlight [serverCount][]*order
+	mu          sync.Mutex // guards the fields below
+	orders      []*order
+	lastBatched delivery
+	replies     []checker.Reply
+	inFlight    [serverCount][]*order
 
 	faults       []checker.Fault
 	passedTrials []checker.Span
@@ -68,6 +69,9 @@ func (c *clients) newOrder(kinds ...kind) *order {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	o := newOrder(c.seed, len(c.orders)+1, kinds)
+	if o.kind == batched {
+		o.first.Redelivered, c.lastBatched = c.lastBatched, delivery{o.key, o.cents}
+	}
 	c.orders = append(c.orders, o)
 	return o
 }
@@ -142,7 +146,7 @@ func (c *clients) pursue(ctx context.Context, o *order, q quirks) bool {
 		} else if slices.Contains(asked[:], false) {
 			continue
 		}
-		q = quirks{Deaf: q.Deaf, OnlyAsk: q.OnlyAsk}
+		q = quirks{Deaf: q.Deaf, OnlyAsk: q.OnlyAsk, Redelivered: q.Redelivered}
 
 		select {
 		case <-time.After(patience):

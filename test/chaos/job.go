@@ -127,8 +127,12 @@ func (j job) writePaid(ctx context.Context) error {
 }
 
 func (j job) write(ctx context.Context, tx pgx.Tx, entry string) error {
+	return writeRow(ctx, tx, j.Order, entry, j.run, j.Cents)
+}
+
+func writeRow(ctx context.Context, tx pgx.Tx, order, entry, run string, cents int) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*lease) // pgidem bounds only its own waits
 	defer cancel()
-	_, err := tx.Exec(ctx, "INSERT INTO ledger VALUES ($1, $2, $3, $4)", j.Order, entry, j.run, j.Cents)
+	_, err := tx.Exec(ctx, "INSERT INTO ledger VALUES ($1, $2, $3, $4)", order, entry, run, cents)
 	return err
 }

@@ -20,6 +20,7 @@ const (
 	withKey    kind = "do"       // Do, with a downstream key
 	atMostOnce kind = "once"     // Do, with a provider that takes no key
 	expiring   kind = "expiring" // Do and WithTx, with a retention that ends within the run
+	batched    kind = "batch"    // DoBatchTx
 
 	// An operation with StepOnce and undos, which no operator may touch.
 	retried   kind = "operation"
@@ -28,7 +29,7 @@ const (
 
 func (k kind) path() string { return "/" + string(k) }
 
-var mix = []kind{inSteps, inSteps, inSteps, inOneTx, inOneTx, withKey, withKey, withKey, atMostOnce, expiring, retried, abandoned}
+var mix = []kind{inSteps, inSteps, inSteps, inOneTx, inOneTx, withKey, withKey, withKey, atMostOnce, expiring, batched, retried, abandoned}
 
 func (k kind) isOperation() bool { return k == retried || k == abandoned }
 
@@ -44,6 +45,8 @@ func (o *order) effects() checker.Order {
 		return checker.Order{Cents: cents, Charged: true, Entries: []string{"reserved", "paid"}}
 	case inOneTx:
 		return checker.Order{Cents: cents, Entries: []string{"paid"}}
+	case batched:
+		return checker.Order{Cents: cents, Entries: messageNames}
 	case expiring:
 		return checker.Order{Cents: cents, Entries: []string{"paid"}, Retention: briefRetention}
 	default:
@@ -57,7 +60,8 @@ type quirks struct {
 	Fail   bool
 	Deaf   bool // to the end of its context
 
-	OnlyStart, OnlyAsk bool // an operation
+	OnlyStart, OnlyAsk bool     // an operation
+	Redelivered        delivery // in the same batch
 }
 
 const (

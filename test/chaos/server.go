@@ -95,6 +95,7 @@ func serve(settings string) error {
 			return checker.Answer{Run: j.run}, errors.Join(j.write(j.heed(ctx), tx, "paid"), j.misbehave())
 		})
 	}))
+	mux.Handle(batched.path(), s.handle(func(ctx context.Context, j job) (result, error) { return j.consume(ctx, client, pool) }))
 	mux.Handle(withKey.path(), s.handle(func(ctx context.Context, j job) (result, error) {
 		return idem.Do(ctx, client, j.request(), func(ctx context.Context) (checker.Answer, error) {
 			return j.charge(j.heed(ctx), idem.DownstreamKey(ctx, "charge"))

@@ -21,7 +21,7 @@ import (
 // summarize shows how much the faults disturbed.
 func (w *world) summarize(ctx context.Context, h checker.History, strikes []strike) error {
 	var stored, retried, resolved int
-	err := w.pool.QueryRow(ctx, "SELECT count(*), count(*) FILTER (WHERE attempts > 1), (SELECT count(*) FROM idem_audit) FROM idem_keys").
+	err := w.pool.QueryRow(ctx, "SELECT count(DISTINCT key), count(*) FILTER (WHERE attempts > 1), (SELECT count(*) FROM idem_audit) FROM idem_keys").
 		Scan(&stored, &retried, &resolved)
 	if err != nil {
 		return err
@@ -34,31 +34,29 @@ func (w *world) summarize(ctx context.Context, h checker.History, strikes []stri
 	for _, s := range strikes {
 		injected[s.name]++
 	}
-	for _, reply := range h.Replies {
-		replies[describe(reply)]++
-	}
-	fmt.Printf("\nOrders:  %d, with %d charges, %d refunds and %d ledger rows\n", len(h.Orders), len(h.Charges), len(h.Refunds), len(h.Rows))
-	fmt.Printf("Kinds:   %s\n", tally(kinds))
-	fmt.Printf("Faults:  %d; %s\n", len(strikes), tally(injected))
-	fmt.Printf("Replies: %s\n", tally(replies))
-	fmt.Printf("Keys:    %d run again, %d resolved, %d pruned\n", retried, resolved, len(h.Orders)-stored)
-	fmt.Printf("Unaided: %s\n", w.describeOperations(h))
-	fmt.Printf("Leases:  %s\n\n", describeLeases(h))
-	return printRecoveries(h)
-}
-
-func (w *world) describeOperations(h checker.History) string {
-	var recovered int
-	for _, s := range w.servers {
-		recovered += s.recovered
-	}
 	undone, unknown := map[string]bool{}, map[string]bool{}
 	for _, reply := range h.Replies {
+		replies[describe(reply)]++
 		if reply.Answer.Declined {
 			undone[reply.Key] = true
 		} else if reply.Status == http.StatusNotFound {
 			unknown[reply.Key] = true
 		}
+	}
+	fmt.Printf("\nOrders:  %d, with %d charges, %d refunds and %d ledger rows\n", len(h.Orders), len(h.Charges), len(h.Refunds), len(h.Rows))
+	fmt.Printf("Kinds:   %s\n", tally(kinds))
+	fmt.Printf("Faults:  %d; %s\n", len(strikes), tally(injected))
+	fmt.Printf("Replies: %s\n", tally(replies))
+	fmt.Printf("Keys:    %d run again, %d resolved, %d pruned\n", retried, resolved, len(h.Orders)-stored-len(unknown))
+	fmt.Printf("Unaided: %s\n", w.describeOperations(undone, unknown))
+	fmt.Printf("Leases:  %s\n\n", describeLeases(h))
+	return printRecoveries(h)
+}
+
+func (w *world) describeOperations(undone, unknown map[string]bool) string {
+	var recovered int
+	for _, s := range w.servers {
+		recovered += s.recovered
 	}
 	return fmt.Sprintf("%d operations recovered, %d undone, %d abandoned before their claim", recovered, len(undone), len(unknown))
 }
