@@ -28,7 +28,9 @@ type options struct {
 	round      time.Duration
 	poolSize   int
 	tableKeys  int
+	idleKeys   int
 	steps      int
+	operations int
 	citus      bool
 	cpuProfile string
 }
@@ -41,6 +43,8 @@ func main() {
 	flag.DurationVar(&opts.round, "round", time.Second, "length of a round")
 	flag.IntVar(&opts.poolSize, "pool", 16, "connections in the application's pool")
 	flag.IntVar(&opts.tableKeys, "keys", 10_000_000, "keys in the large table; the small one has a tenth")
+	flag.IntVar(&opts.idleKeys, "idle-keys", 5_000_000, "keys in the large table of the scenario idle")
+	flag.IntVar(&opts.operations, "operations", 10_000, "operations in a round of the scenario recovery")
 	flag.IntVar(&opts.steps, "steps", 1000, "steps of the key in the scenario long")
 	flag.BoolVar(&opts.citus, "citus", false, "the server is a Citus coordinator: distribute both designs' tables")
 	flag.StringVar(&opts.cpuProfile, "cpuprofile", "", "write a CPU profile to this `file`")
@@ -73,8 +77,8 @@ func run(ctx context.Context, opts options) (err error) {
 	switch {
 	case len(chosen) == 0:
 		return fmt.Errorf("-only %q matches no scenario: -help lists them", opts.only)
-	case opts.runs < 1 || opts.rounds < 1 || opts.round <= 0:
-		return errors.New("-runs, -rounds and -round must be positive")
+	case opts.runs < 1 || opts.rounds < 1 || opts.round <= 0 || opts.operations < 1:
+		return errors.New("-runs, -rounds, -round and -operations must be positive")
 	case opts.steps < 10:
 		return errors.New("-steps must be at least 10")
 	}

@@ -38,6 +38,8 @@ var scenarios = []scenario{
 	{"batch-large", "as batch, 50,000 keys", compareBatches(50_000)},
 	{"steps", "Do with three steps, 64 callers, against Do with none", compareSteps(traffic{callers: 64})},
 	{"long", "the early and the late steps of one key", longKey},
+	{"recovery", "three instances finish abandoned operations, against fresh ones from 256 callers", compareRecovery},
+	{"idle", "an idle completer's poll, on a large table against one of a thousandth the size", compareIdle},
 	{"table", "Do, 256 callers, new keys, a large table against one of a tenth the size", compareTables},
 	{"crowd", "Do, thousands of callers at once", crowds},
 	{"bodies", "middleware, large requests and responses", largeBodies},
@@ -101,7 +103,7 @@ func compareTables(ctx context.Context, b *bench) error {
 		if err != nil {
 			return err
 		}
-		if err := s.load(ctx, keys); err != nil {
+		if err := s.load(ctx, keys, randomKeys); err != nil {
 			return err
 		}
 		var size string

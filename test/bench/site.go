@@ -136,14 +136,20 @@ func (s *site) walBytes(ctx context.Context) (bytes float64, err error) {
 	return bytes, err
 }
 
+// What load makes of a key's number.
+const (
+	randomKeys  = "md5(n::text)::uuid::text"
+	orderedKeys = "lpad(n::text, 36, '0')" // which load several times faster
+)
+
 // load adds finished keys, each with a result of 70 bytes.
-func (s *site) load(ctx context.Context, keys int) error {
+func (s *site) load(ctx context.Context, keys int, spelling string) error {
 	_, err := s.pool.Exec(ctx, `
 		INSERT INTO idem_keys (
 			token, key, scope, fingerprint, result, retention_ms, attempts, at_most_once, status, owner, operation,
 			created_at, claimed_at, updated_at, lease_until, retry_until, expires_at
 		)
-		SELECT n, md5(n::text)::uuid::text, 'do:'||$2, '\x01'::bytea || sha256(n::text::bytea), repeat('r', 70)::bytea,
+		SELECT n, `+spelling+`, 'do:'||$2, '\x01'::bytea || sha256(n::text::bytea), repeat('r', 70)::bytea,
 			86400000, 1, false, 'done', 'host:1', 'charge', at, at, at, at, at + '1 day', at + '1 day'
 		FROM generate_series(1, $1::int) n, LATERAL (SELECT now() - ($1::int - n) * interval '1 ms') t (at)`, keys, scope)
 	if err != nil {
