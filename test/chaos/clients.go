@@ -183,6 +183,9 @@ func (c *clients) send(ctx context.Context, o *order, server, cents int, q quirk
 		reply.Status = response.status
 		reply.Replayed, reply.Unsaved = response.header.Get(replayedHeader) == "true", response.header.Get(unsavedHeader) == "true"
 		_ = json.Unmarshal(body, &reply.Answer) // a 200 with no answer in it matches no charge and no row
+		if reply.Status >= http.StatusBadRequest {
+			reply.Error = strings.TrimSpace(string(body))
+		}
 	}
 	reply.Received = time.Now()
 

@@ -55,13 +55,7 @@ func chaos(t *testing.T, args ...string) (output string, code int) {
 }
 
 func TestAShortRunWithEveryFaultBreaksNoRule(t *testing.T) {
-	var names []string
-	for _, f := range faults {
-		if f.name != "silence" && f.name != "max-connections" && f.name != "read-only" && f.name != "pooler-fatal" {
-			names = append(names, f.name)
-		}
-	}
-	output, code := chaos(t, "-ops", "1500", "-clients", "24", "-faults", strconv.Itoa(len(names)), "-only", strings.Join(names, ","))
+	output, code := chaos(t, "-ops", "1500", "-clients", "24", "-faults", strconv.Itoa(len(faults)))
 	if code != 0 {
 		t.Fatalf("exit status %d", code)
 	}
@@ -69,8 +63,8 @@ func TestAShortRunWithEveryFaultBreaksNoRule(t *testing.T) {
 		`409: [1-9]`, `422: [1-9]`, `503: [1-9]`, `none: [1-9]`, `[1-9]\d* run again`, `[1-9]\d* resolved`, `[1-9]\d* pruned`,
 		`202: [1-9]`, `[1-9]\d* operations recovered`, `[1-9]\d* undone`, `[1-9]\d* refunds`,
 	}
-	for _, name := range names {
-		signs = append(signs, " "+name+": 1")
+	for _, f := range faults {
+		signs = append(signs, " "+f.name+": 1")
 	}
 	for _, sign := range signs {
 		if !regexp.MustCompile(sign).MatchString(output) {

@@ -17,7 +17,7 @@ const (
 	recoveryPatience = 3 * checker.RecoveryLimit
 )
 
-// A trial has two orders of each of these kinds, so that it uses several connections of each pool.
+// A trial has an order of each of these kinds, so that it uses several connections of each pool.
 var trialKinds = []kind{inSteps, inOneTx, withKey, batched, retried}
 
 // awaitRecovery makes trials of a server until one passes, and reports whether one did in time.
@@ -47,10 +47,9 @@ func (c *clients) hasPassed(server int, since time.Time) bool {
 
 // try sends a server several new orders at once. It passes if each succeeds at its first request.
 func (c *clients) try(ctx context.Context, server int) {
-	began, kinds := time.Now(), slices.Repeat(trialKinds, 2)
-	succeeded := make([]bool, len(kinds))
+	began, succeeded := time.Now(), make([]bool, len(trialKinds))
 	var requests sync.WaitGroup
-	for i, k := range kinds {
+	for i, k := range trialKinds {
 		requests.Go(func() {
 			o := c.newOrder(k)
 			o.fate = fate{}

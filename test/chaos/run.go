@@ -24,6 +24,7 @@ func run(ctx context.Context, opts options) (err error) {
 	strikes := w.plan(opts)
 	fmt.Printf("Seed %d: %d orders and %d faults.\n", opts.seed, opts.ops, len(strikes))
 	if strikes, err = w.play(ctx, opts, strikes); err != nil {
+		w.clients.printLastRefusals()
 		return err
 	}
 	history, err := w.history(ctx)
@@ -65,7 +66,7 @@ func (w *world) play(ctx context.Context, opts options, strikes []strike) (struc
 			break
 		}
 		struck = append(struck, s)
-		fmt.Printf("%s  order %-7d fault %-4d %s\n", clock(), placed, i+1, s)
+		fmt.Printf("%s  order %-7d fault %-4d %s\n", clock(time.Now()), placed, i+1, s)
 		striking.Go(func() {
 			if err := s.carryOut(ctx); err != nil {
 				abort(fmt.Errorf("fault %d, %s: %w", i+1, s.name, err))
@@ -80,13 +81,13 @@ func (w *world) play(ctx context.Context, opts options, strikes []strike) (struc
 	striking.Wait()
 	w.clients.running.Wait()
 
-	fmt.Printf("%s  asking for every result again\n", clock())
+	fmt.Printf("%s  asking for every result again\n", clock(time.Now()))
 	w.clients.askAgain(ctx)
 	return struck, context.Cause(ctx)
 }
 
 // clock tells the time as the checker's reports do.
-func clock() string { return time.Now().Format("15:04:05.000") }
+func clock(t time.Time) string { return t.Format("15:04:05.000") }
 
 func judge(violations []checker.Violation) error {
 	const shown = 10 // of each rule

@@ -102,6 +102,18 @@ func printRecoveries(h checker.History) error {
 	return table.Flush()
 }
 
+// printLastRefusals shows what a run that was cut short was waiting for.
+func (c *clients) printLastRefusals() {
+	const shown = 10
+	seen := map[string]bool{"": true}
+	for _, reply := range slices.Backward(c.replies) {
+		if !seen[reply.Error] && len(seen) <= shown {
+			seen[reply.Error] = true
+			fmt.Printf("%s  %s got %d: %s\n", clock(reply.Received), reply.Key, reply.Status, reply.Error)
+		}
+	}
+}
+
 func describe(reply checker.Reply) string {
 	switch {
 	case reply.Status == 0:

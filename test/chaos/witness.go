@@ -33,7 +33,7 @@ func (t testimony) give() { _ = json.NewEncoder(os.Stdout).Encode(t) }
 
 // pulse shows, for as long as the process lives, when it has a way to Postgres.
 func (s shop) pulse() {
-	for ; ; time.Sleep(pulseEvery) {
+	for range time.Tick(lease / 2) { // at once after a connection that lasted, and yet no storm of them
 		ctx, cancel := context.WithTimeout(context.Background(), lease)
 		conn, err := pgx.Connect(ctx, s.DatabaseURL)
 		cancel()

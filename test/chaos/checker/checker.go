@@ -51,6 +51,7 @@ type Reply struct {
 	Replayed bool
 	Unsaved  bool // the server said that this answer may not last
 	Answer   Answer
+	Error    string // the body of a refusal
 }
 
 // An Answer is the body of a successful reply.
@@ -215,7 +216,7 @@ func (f *file) checkReplies() {
 				acknowledged = append(acknowledged, reply)
 			}
 		default:
-			f.report(Unexplained, "status %d for %d cents, on an order of %d", reply.Status, reply.Cents, f.order.Cents)
+			f.report(Unexplained, "status %d for %d cents, on an order of %d: %q", reply.Status, reply.Cents, f.order.Cents, reply.Error)
 		}
 	}
 	switch {
