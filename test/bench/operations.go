@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -101,20 +102,24 @@ func (s *site) finish(ctx context.Context, count, freshEach int) (figures backlo
 	ctx, cancel := context.WithTimeout(ctx, time.Minute+time.Duration(count)*10*time.Millisecond)
 	defer cancel()
 	runtime.GC()
-	idle, began := memoryInUse(), time.Now()
+	idle, began := memoryInUse(), sync.OnceValue(time.Now) // by the first call, and not by the wait for the first poll
 	var peak gauge
 	var saved atomic.Int64
 	finished := make(chan struct{})
-	hooks := idem.Hooks{OnEnd: func(_ context.Context, _ idem.Call, report idem.Report) {
+	hooks := idem.Hooks{OnStart: func(ctx context.Context, _ idem.Call) context.Context {
+		began()
+		return ctx
+	}}
+	hooks.OnEnd = func(_ context.Context, _ idem.Call, report idem.Report) {
 		if report.Outcome != idem.OutcomeSaved {
 			return
 		}
 		peak.show(memoryInUse())
 		if saved.Add(1) == int64(count) {
-			figures = backlog{float64(count) / time.Since(began).Seconds(), float64(max(peak.take(), idle)-idle) / (1 << 20)}
+			figures = backlog{float64(count) / time.Since(began()).Seconds(), float64(max(peak.take(), idle)-idle) / (1 << 20)}
 			close(finished)
 		}
-	}}
+	}
 
 	var instances errgroup.Group
 	for range instanceCount {

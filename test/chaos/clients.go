@@ -18,22 +18,19 @@ import (
 	"github.com/pgidem/pgidem/test/chaos/checker"
 )
 
-const (
-	// After so long without a reply a client also asks another server. It still notes the late
-	// reply, since that is where a holder that was replaced would give itself away.
-	patience = lease / 2
-	// An order that has no result after so long is given up, and the checker reports it.
-	giveUpAfter = 3 * time.Minute
-)
+// After so long without a reply a client also asks another server. It still notes the late
+// reply, since that is where a holder that was replaced would give itself away.
+const patience = lease / 2
 
 // Clients place orders, retry them, and write down every reply.
 type clients struct {
-	seed     uint64
-	addrs    [serverCount]string
-	http     *http.Client
-	complain func(key string) // to the operator, about a 409
-	slots    chan struct{}    // one for each order under way
-	running  sync.WaitGroup
+	seed        uint64
+	giveUpAfter time.Duration // an order that has no result by then is left for the checker to report
+	addrs       [serverCount]string
+	http        *http.Client
+	complain    func(key string) // to the operator, about a 409
+	slots       chan struct{}    // one for each order under way
+	running     sync.WaitGroup
 
 	mu          sync.Mutex // guards the fields below
 	orders      []*order
@@ -47,7 +44,7 @@ type clients struct {
 
 func newClients(opts options, addrs [serverCount]string, complain func(string)) *clients {
 	return &clients{
-		seed: opts.seed, addrs: addrs, complain: complain, slots: make(chan struct{}, opts.clients),
+		seed: opts.seed, giveUpAfter: opts.giveUpAfter, addrs: addrs, complain: complain, slots: make(chan struct{}, opts.clients),
 		http: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 2 * opts.clients}, Timeout: 30 * time.Second},
 	}
 }
@@ -136,7 +133,7 @@ func (c *clients) pursue(ctx context.Context, o *order, q quirks) bool {
 	}
 	answers := make(chan answer, serverCount)
 	var asked [serverCount]bool // and not heard from
-	deadline, pause := time.Now().Add(giveUpAfter), 10*time.Millisecond
+	deadline, pause := time.Now().Add(c.giveUpAfter), 10*time.Millisecond
 
 	for server := o.firstServer; ctx.Err() == nil && time.Now().Before(deadline); server = (server + 1) % serverCount {
 		if !asked[server] {

@@ -115,7 +115,7 @@ func (s strike) spring(ctx context.Context, set func(marker string) <-chan struc
 	for _, marker := range markers {
 		traps = append(traps, set(marker))
 	}
-	deadline := time.After(giveUpAfter)
+	deadline := time.After(s.clients.giveUpAfter)
 	for i := 0; i < len(traps); {
 		select {
 		case <-traps[i]:

@@ -24,6 +24,7 @@ import (
 type options struct {
 	ops, faults, clients int
 	seed                 uint64
+	giveUpAfter          time.Duration
 	kinds                []fault
 	stopAfter, timeout   time.Duration
 }
@@ -60,6 +61,7 @@ func parseFlags() (options, error) {
 	flag.IntVar(&opts.clients, "clients", 64, "how many orders are under way at once")
 	flag.Uint64Var(&opts.seed, "seed", 1, "decides the orders and the faults")
 	flag.DurationVar(&opts.stopAfter, "stop-after", 0, "begin no order and no fault after this long, and check those so far")
+	flag.DurationVar(&opts.giveUpAfter, "give-up-after", 3*time.Minute, "how long a client retries one order")
 	flag.DurationVar(&opts.timeout, "timeout", 30*time.Minute, "fail if the run takes longer")
 	flag.Func("only", "inject only these `faults`, with commas between them: "+strings.Join(names, ", "), func(list string) error {
 		opts.kinds = nil
@@ -76,8 +78,8 @@ func parseFlags() (options, error) {
 	switch {
 	case flag.NArg() > 0:
 		return opts, fmt.Errorf("%q is not a flag: see -help", flag.Arg(0))
-	case opts.ops < 1 || opts.clients < 1 || opts.timeout <= 0:
-		return opts, errors.New("-ops, -clients and -timeout must be positive")
+	case opts.ops < 1 || opts.clients < 1 || opts.giveUpAfter <= 0 || opts.timeout <= 0:
+		return opts, errors.New("-ops, -clients, -give-up-after and -timeout must be positive")
 	case opts.stopAfter < 0:
 		return opts, errors.New("-stop-after must not be negative")
 	case opts.faults < 0 || opts.faults > opts.ops:

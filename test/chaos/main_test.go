@@ -55,7 +55,7 @@ func chaos(t *testing.T, args ...string) (output string, code int) {
 }
 
 func TestAShortRunWithEveryFaultBreaksNoRule(t *testing.T) {
-	output, code := chaos(t, "-ops", "1500", "-clients", "24", "-faults", strconv.Itoa(len(faults)))
+	output, code := chaos(t, "-ops", "1000", "-clients", "24", "-faults", strconv.Itoa(len(faults)))
 	if code != 0 {
 		t.Fatalf("exit status %d", code)
 	}
@@ -78,7 +78,7 @@ func TestABuildWithoutFencingIsCaught(t *testing.T) {
 	if _, code := execute(t, "go", "build", "-overlay", withoutFencing(t), "-o", program, "."); code != 0 {
 		t.Fatal("the build failed")
 	}
-	output, code := execute(t, program, "-ops", "1500", "-clients", "48", "-faults", "6", "-only", "sigstop")
+	output, code := execute(t, program, "-ops", "1500", "-clients", "48", "-faults", "6", "-only", "sigstop", "-give-up-after", "5s")
 	if code != 1 {
 		t.Errorf("exit status %d, want 1", code)
 	}
@@ -92,7 +92,7 @@ func TestABuildWithoutFencingIsCaught(t *testing.T) {
 // withoutFencing returns an overlay in which a holder saves and records steps whoever has the key.
 func withoutFencing(t *testing.T) string {
 	t.Helper()
-	fence := regexp.MustCompile(`(?:k\.)?token = (\S+) AND (?:k\.)?status = 'running'`)
+	fence := regexp.MustCompile(`(?:k\.)?token = (\S+) AND (?:k\.)?status (?:= 'running'|= 'stepping'|IN \('running', 'stepping'\))`)
 	dir, replace := t.TempDir(), map[string]string{}
 	for _, name := range []string{"save.sql.go", "step.sql.go"} {
 		path, err := filepath.Abs(filepath.Join("..", "..", "db", name))

@@ -32,7 +32,7 @@ func (c *clients) awaitRecovery(ctx context.Context, fault checker.Fault) bool {
 		}
 		// A trial waits for no earlier one, which may hang. They grow rarer, so as not to be the overload.
 		if time.Now().After(next) {
-			next = time.Now().Add(max(trialEvery, time.Since(fault.Ended)/4))
+			next = time.Now().Add(max(trialEvery, time.Since(fault.Ended)/8))
 			c.running.Go(func() { c.try(ctx, fault.Server) })
 		}
 	}

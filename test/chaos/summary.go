@@ -67,16 +67,20 @@ func describeLeases(h checker.History) string {
 	for _, lost := range h.LostLeases {
 		keys[lost.Key] = true
 	}
-	if len(h.Pulses) < 2 {
-		return fmt.Sprintf("lost on %d keys; no server had a way to Postgres", len(keys))
+	type second struct {
+		server int
+		unix   int64
 	}
-	var cutOff time.Duration
+	all, troubled := map[second]bool{}, map[second]bool{}
+	for _, pulse := range h.Pulses {
+		all[second{pulse.Server, pulse.At.Unix()}] = true
+	}
 	for _, outage := range checker.Outages(h) {
-		cutOff += outage.Ended.Sub(outage.Began)
+		for at := (second{outage.Server, outage.Began.Unix()}); at.unix <= outage.Ended.Unix(); at.unix++ {
+			all[at], troubled[at] = true, true
+		}
 	}
-	byTime := func(a, b checker.Pulse) int { return a.At.Compare(b.At) }
-	whole := serverCount * slices.MaxFunc(h.Pulses, byTime).At.Sub(slices.MinFunc(h.Pulses, byTime).At)
-	return fmt.Sprintf("lost on %d keys; a server had a way to Postgres for %.0f%% of the time", len(keys), 100*(1-cutOff.Seconds()/whole.Seconds()))
+	return fmt.Sprintf("lost on %d keys; the servers had a way to Postgres throughout %d of their %d seconds", len(keys), len(all)-len(troubled), len(all))
 }
 
 // printRecoveries leaves out those that another fault got in the way of. The checker does not.

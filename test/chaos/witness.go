@@ -40,18 +40,22 @@ func (s shop) pulse() {
 		if err != nil {
 			continue
 		}
-		for ; s.commitQuickly(conn) == nil; time.Sleep(pulseEvery) {
-			testimony{Pulse: &checker.Pulse{Server: s.Number, At: time.Now()}}.give()
+		for s.beat(conn) {
+			time.Sleep(pulseEvery)
 		}
 		_ = conn.PgConn().Conn().Close()
 	}
 }
 
-func (s shop) commitQuickly(conn *pgx.Conn) error {
+func (s shop) beat(conn *pgx.Conn) (ok bool) {
 	ctx, cancel := context.WithTimeout(context.Background(), pulseWithin)
 	defer cancel()
-	_, err := conn.Exec(ctx, "INSERT INTO pulses VALUES ($1)", pgx.QueryExecModeExec, s.Number)
-	return err
+	began := time.Now()
+	if _, err := conn.Exec(ctx, "INSERT INTO pulses VALUES ($1)", pgx.QueryExecModeExec, s.Number); err != nil {
+		return false
+	}
+	testimony{Pulse: &checker.Pulse{Server: s.Number, At: time.Now(), Took: time.Since(began)}}.give()
+	return true
 }
 
 // noteIfLost testifies if err says that a call which began at the given time has lost its lease.

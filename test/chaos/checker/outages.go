@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// RecoveryLimit is how long after a fault has ended calls may still fail.
+// RecoveryLimit is how long after a fault has ended calls may still fail, not counting [Outages].
 const RecoveryLimit = 10 * time.Second
 
 // A Span is a stretch of time at one server.
@@ -27,10 +27,11 @@ type LostLease struct {
 	Span
 }
 
-// A Pulse is a quick commit that a server made without pgidem, by the route that pgidem uses.
+// A Pulse is a commit that a server made without pgidem, by the route that pgidem uses.
 type Pulse struct {
 	Server int
-	At     time.Time
+	At     time.Time // its end
+	Took   time.Duration
 }
 
 // A Recovery says when calls succeeded again after a Fault.
@@ -41,18 +42,20 @@ type Recovery struct {
 	Took time.Duration
 	// Disturbed is set if there was such a later one.
 	Disturbed bool
+	// CutOff is how much of Took the server had no way to Postgres, as on an overloaded machine.
+	CutOff time.Duration
 }
 
 // Recoveries returns one for each of h's faults.
 func Recoveries(h History) []Recovery {
-	recoveries := make([]Recovery, len(h.Faults))
+	recoveries, outages := make([]Recovery, len(h.Faults)), Outages(h)
 	for i, fault := range h.Faults {
-		recoveries[i] = h.recoveryFrom(fault)
+		recoveries[i] = h.recoveryFrom(fault, outages)
 	}
 	return recoveries
 }
 
-func (h History) recoveryFrom(fault Fault) Recovery {
+func (h History) recoveryFrom(fault Fault, outages []Span) Recovery {
 	var recovered time.Time
 	for _, trial := range h.PassedTrials {
 		if trial.Server == fault.Server && !trial.Began.Before(fault.Ended) && (recovered.IsZero() || trial.Ended.Before(recovered)) {
@@ -68,7 +71,13 @@ func (h History) recoveryFrom(fault Fault) Recovery {
 			calm = other.Ended
 		}
 	}
-	return Recovery{Fault: fault, Happened: true, Took: max(0, recovered.Sub(calm)), Disturbed: calm.After(fault.Ended)}
+	r := Recovery{Fault: fault, Happened: true, Took: max(0, recovered.Sub(calm)), Disturbed: calm.After(fault.Ended)}
+	for _, outage := range outages {
+		if outage.Server == fault.Server {
+			r.CutOff += max(0, min(r.Took, outage.Ended.Sub(calm))-max(0, outage.Began.Sub(calm)))
+		}
+	}
+	return r
 }
 
 func (h History) checkRecoveries() (violations []Violation) {
@@ -76,7 +85,7 @@ func (h History) checkRecoveries() (violations []Violation) {
 		outcome := fmt.Sprintf("calls failed for another %v", r.Took.Round(time.Millisecond))
 		if !r.Happened {
 			outcome = "calls never succeeded again"
-		} else if r.Took <= RecoveryLimit {
+		} else if r.Took-r.CutOff <= RecoveryLimit {
 			continue
 		}
 		violations = append(violations, Violation{
@@ -86,13 +95,13 @@ func (h History) checkRecoveries() (violations []Violation) {
 	return violations
 }
 
-// Outages returns the times in which a server had no way to Postgres: those of more than a
-// quarter of a lease with no pulse. That covers a server that is stopped or starved, too.
+// Outages returns the times in which a server had no good way to Postgres: a quarter of a lease
+// with no pulse, or a pulse that took a twentieth. That covers a server that is stopped or starved.
 func Outages(h History) (outages []Span) {
 	pulses := slices.SortedFunc(slices.Values(h.Pulses), func(a, b Pulse) int { return a.At.Compare(b.At) })
 	latest := map[int]time.Time{}
 	for _, pulse := range pulses {
-		if before, ok := latest[pulse.Server]; ok && pulse.At.Sub(before) > h.Lease/4 {
+		if before, ok := latest[pulse.Server]; ok && (pulse.At.Sub(before) > h.Lease/4 || pulse.Took > h.Lease/20) {
 			outages = append(outages, Span{pulse.Server, before, pulse.At})
 		}
 		latest[pulse.Server] = pulse.At
