@@ -26,15 +26,20 @@ func (c *clients) awaitRecovery(ctx context.Context, fault checker.Fault) bool {
 	c.faults = append(c.faults, fault)
 	c.mu.Unlock()
 
-	for next := fault.Ended; ctx.Err() == nil && time.Since(fault.Ended) < recoveryPatience; sleep(ctx, trialEvery/10) {
+	for ctx.Err() == nil && time.Since(fault.Ended) < recoveryPatience {
+		began, ended := time.Now(), make(chan struct{})
+		c.running.Go(func() {
+			defer close(ended)
+			c.try(ctx, fault.Server)
+		})
+		select {
+		case <-ended:
+		case <-time.After(lease): // it may hang on a connection that the next one does not get
+		}
 		if c.hasPassed(fault.Server, fault.Ended) {
 			return true
 		}
-		// A trial waits for no earlier one, which may hang. They grow rarer, so as not to be the overload.
-		if time.Now().After(next) {
-			next = time.Now().Add(max(trialEvery, time.Since(fault.Ended)/8))
-			c.running.Go(func() { c.try(ctx, fault.Server) })
-		}
+		sleep(ctx, trialEvery-time.Since(began))
 	}
 	return false
 }
