@@ -149,7 +149,7 @@ func (a *attempt) finish(resp *response.Response) *Problem {
 	case verdict == withdraw:
 		end = engine.Ending{How: engine.Withdrawn, Err: fmt.Errorf("the handler redirected with status %d", resp.Status)}
 	case !a.request.Unrecorded:
-		end = engine.Success(encodeReplayable(*resp))
+		end = engine.Success(encodeReplayable(resp))
 	}
 
 	end.Status = resp.Status
@@ -168,12 +168,17 @@ func (a *attempt) finish(resp *response.Response) *Problem {
 	}
 }
 
-func encodeReplayable(resp response.Response) []byte {
-	resp.Header, resp.Trailer = replayable(resp.Header), replayable(resp.Trailer)
+// encodeReplayable makes resp's body share the result's memory, so that it is held once.
+func encodeReplayable(resp *response.Response) []byte {
+	kept := *resp
+	kept.Header, kept.Trailer = replayable(resp.Header), replayable(resp.Trailer)
 	if resp.TooLarge {
-		resp.Body = nil
+		kept.Body = nil
+		return response.Encode(kept)
 	}
-	return response.Encode(resp)
+	stored := response.Encode(kept)
+	resp.Body = stored[len(stored)-len(resp.Body):]
+	return stored
 }
 
 func (a *attempt) close(panicked any) {

@@ -67,6 +67,9 @@ func (x *Exchange) Finish() error {
 		rec.WriteHeader(http.StatusOK) // as net/http does for a silent handler
 	}
 	rec.resp.Trailer = trailerOf(rec.header)
+	if rec.keyed {
+		x.given.Body, x.handed.Body = http.NoBody, http.NoBody // saving may take long, and needs the memory
+	}
 
 	switch problem := a.finish(&rec.resp); {
 	case !rec.feed.wait():

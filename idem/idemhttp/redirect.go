@@ -23,7 +23,7 @@ func redirectOf(r engine.Request) engine.Request {
 
 func (a *attempt) keepRedirect(resp *response.Response) error {
 	_, err := a.guard.engine.Run(context.WithoutCancel(a.caller), redirectOf(a.request), func(context.Context) engine.Ending {
-		return engine.Success(encodeReplayable(*resp))
+		return engine.Success(encodeReplayable(resp))
 	})
 	if errors.Is(err, engine.ErrInProgress) {
 		return nil // a duplicate is keeping it

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -70,13 +71,12 @@ func (g *Guard) readBody(w http.ResponseWriter, r *http.Request) ([]byte, *Probl
 	if r.Body == nil || r.Body == http.NoBody {
 		return nil, nil
 	}
-	var body bytes.Buffer
+	var body []byte
 	var err error
 	if r.ContentLength > g.cfg.MaxRequestBytes {
 		err = &http.MaxBytesError{Limit: g.cfg.MaxRequestBytes}
 	} else {
-		body.Grow(int(min(max(r.ContentLength, 0), trustedLength)) + bytes.MinRead)
-		_, err = body.ReadFrom(http.MaxBytesReader(w, r.Body, g.cfg.MaxRequestBytes))
+		body, err = readAll(http.MaxBytesReader(w, r.Body, g.cfg.MaxRequestBytes), r.ContentLength)
 	}
 
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
@@ -87,7 +87,19 @@ func (g *Guard) readBody(w http.ResponseWriter, r *http.Request) ([]byte, *Probl
 		return nil, transient(http.StatusBadRequest, CodeRequestInvalid, err,
 			"The request's body did not arrive whole, and nothing was done. Send it again.")
 	}
-	return body.Bytes(), nil
+	return body, nil
+}
+
+// readAll gives a short body one allocation, of the size that it announced. For a long one
+// io.ReadAll keeps no room to spare either, where a bytes.Buffer would keep up to as much again.
+func readAll(body io.Reader, length int64) ([]byte, error) {
+	if length < 0 || length > trustedLength {
+		return io.ReadAll(body)
+	}
+	var whole bytes.Buffer
+	whole.Grow(int(length) + bytes.MinRead)
+	_, err := whole.ReadFrom(body)
+	return whole.Bytes(), err
 }
 
 func (g *Guard) fingerprint(r *http.Request, body []byte) ([]byte, *Problem) {
