@@ -51,10 +51,14 @@ func decodeStrictly(body []byte, in any) error {
 	decoder.UseNumber()
 	err := decoder.Decode(in)
 	if misfit, ok := errors.AsType[*json.UnmarshalTypeError](err); ok { // whose own text names the server's types
-		if misfit.Field == "" {
-			return fmt.Errorf("it cannot be a JSON %s", misfit.Value)
+		what := "it"
+		if misfit.Field != "" {
+			what = fmt.Sprintf("the field %q", misfit.Field)
 		}
-		return fmt.Errorf("the field %q cannot be a JSON %s", misfit.Field, misfit.Value)
+		if number, ok := strings.CutPrefix(misfit.Value, "number "); ok {
+			return fmt.Errorf("%s cannot be %.40s: send a number in its range, and a whole one without a point or an exponent", what, number)
+		}
+		return fmt.Errorf("%s cannot be a JSON %s", what, misfit.Value)
 	}
 	if err != nil {
 		return errors.New(strings.TrimPrefix(err.Error(), "json: "))

@@ -65,7 +65,7 @@ func TestOperationReadsItsBodyOrSaysWhyNot(t *testing.T) {
 		`{"cents":20,"cents":21}`: `duplicate object member name "cents"`,
 		`{"cnets":20}`:            `unknown field "cnets"`,
 		`{"cents":"20"}`:          `"cents" cannot be a JSON string`,
-		`{"cents":20.5}`:          `"cents" cannot be a JSON number 20.5`,
+		`{"cents":20.0}`:          "without a point",
 		`[20]`:                    "cannot be a JSON array",
 	} {
 		send(t, h, post("k", body)).wantProblem(400, idemhttp.CodeRequestInvalid, why)
