@@ -46,8 +46,8 @@ func ExampleNewOperation() {
 	}
 	mux.Handle("/charges", orders)
 
-	postAsAnn(mux, "order-7", `{"cents":2000}`)
-	postAsAnn(mux, "order-7", `{"cents":2000}`)
+	postAsAnn(mux, "order-8", `{"cents":2000}`)
+	postAsAnn(mux, "order-8", `{"cents":2000}`)
 	// Output:
 	// 200 replayed=false {"text":"ann paid 2000"}
 	// 200 replayed=true {"text":"ann paid 2000"}

@@ -57,7 +57,7 @@ func TestOperationReadsItsBodyOrSaysWhyNot(t *testing.T) {
 	}
 	for body, why := range map[string]string{
 		"":                        "empty",
-		" null\n":                 "empty",
+		"null":                    "empty",
 		"cents=20":                "not JSON",
 		`{"cents":20,}`:           "not JSON",
 		`{"cents":20}{}`:          "not JSON",

@@ -49,6 +49,11 @@ const toThePresent = `
 	SET lease_until = lease_until + age.of, retry_until = retry_until + age.of, expires_at = expires_at + age.of
 	FROM age`
 
+const recoveryToThePresent = `
+	WITH age AS (SELECT now() - max(updated_at) AS of FROM idem_keys),
+		operations AS (UPDATE idem_operations SET due_at = due_at + age.of FROM age)
+	UPDATE idem_steps SET started_at = started_at + age.of, alive_until = alive_until + age.of FROM age`
+
 func wantEveryKeyToOpen(t *testing.T, dump string) {
 	url := testdb.EmptyURL(t)
 	pool := testdb.Connect(t, url)
@@ -56,6 +61,9 @@ func wantEveryKeyToOpen(t *testing.T, dump string) {
 		t.Fatal(err)
 	}
 	testdb.Exec(t, pool, toThePresent)
+	if strings.Contains(dump, "idem_steps") {
+		testdb.Exec(t, pool, recoveryToThePresent)
+	}
 	a := newApp(t, pool, true)
 	a.must(migrations.Up(t.Context(), url, migrations.Options{}))
 	a.must(a.client.Check(t.Context()))
@@ -108,7 +116,7 @@ func dumpOf(t *testing.T, pool *pgxpool.Pool) string {
 		t.Fatal(err)
 	}
 	testdb.Exec(t, pool, "UPDATE idem_keys SET owner = 'host:1'")
-	for _, table := range []string{"idem_keys", "idem_leases", "idem_audit"} {
+	for _, table := range []string{"idem_keys", "idem_leases", "idem_audit", "idem_steps", "idem_operations"} {
 		dump += testdb.Value[string](t, pool, `
 			SELECT string_agg(format(E'\nINSERT INTO %s SELECT * FROM json_populate_record(NULL::%1$s, $$%s$$);', $1::text, to_json(t)), '' ORDER BY key)
 			FROM `+table+` t`, table)
