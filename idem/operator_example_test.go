@@ -16,7 +16,6 @@ import (
 func ExampleConfig_encryption() {
 	pool := testdb.Pool(testdb.Example)
 	os.Setenv("IDEM_ENCRYPTION_KEYS", "8J3pYb0c1mQx7T2vKq9sWz4nHf6dLr5uAe0gCi1oXyM=")
-	defer os.Unsetenv("IDEM_ENCRYPTION_KEYS")
 
 	var cfg idem.Config
 	for text := range strings.SplitSeq(os.Getenv("IDEM_ENCRYPTION_KEYS"), ",") {

@@ -80,6 +80,9 @@ func TestStoryFailsIfTheLedgerIsWrong(t *testing.T) {
 }
 
 func TestServePrintsWorkingCommandsAndStopsOnCtrlC(t *testing.T) {
+	if _, err := exec.LookPath("curl"); err != nil {
+		t.Skip("the printed commands need curl")
+	}
 	t.Parallel()
 	cmd := checkout(t, "", "-serve")
 	cmd.Env = append(cmd.Env, "IDEM_TEST_DATABASE_URL="+testdb.EmptyURL(t))

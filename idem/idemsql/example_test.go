@@ -16,7 +16,6 @@ import (
 func ExampleDoTx() {
 	client, pool := testclient.ForExample("CREATE TABLE orders (id bigserial, sku text)") // yours comes from idem.New
 	db := stdlib.OpenDBFromPool(pool)
-	defer db.Close()
 	ctx, request := context.Background(), idem.Request{Scope: "order/acct_42", Key: "order-7", Input: "mug"}
 
 	for range 2 {
@@ -29,6 +28,7 @@ func ExampleDoTx() {
 		}
 		fmt.Println(result.Value, result.Replayed)
 	}
+	db.Close()
 	// Output:
 	// 1 false
 	// 1 true

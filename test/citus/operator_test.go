@@ -78,7 +78,10 @@ func TestAnOperatorRetriesAbortsAndErasesParkedOperations(t *testing.T) {
 func TestImportedKeysReplay(t *testing.T) {
 	c := newCluster(t, idem.Config{})
 	rows := func(yield func(idem.ImportedKey, error) bool) {
-		for i := 0; i < 30 && yield(idem.ImportedKey{Key: fmt.Sprint(i), Result: idem.Saved{Value: []byte("7")}}, nil); i++ {
+		for i := range 30 {
+			if !yield(idem.ImportedKey{Key: fmt.Sprint(i), Result: idem.Saved{Value: []byte("7")}}, nil) {
+				return
+			}
 		}
 	}
 	for range 2 {

@@ -1,0 +1,9 @@
+package conns
+
+import (
+	"testing"
+
+	"github.com/pgidem/pgidem/internal/leaks"
+)
+
+func TestMain(m *testing.M) { leaks.Main(m) }
