@@ -23,7 +23,8 @@ type Client struct {
 //
 // The Client opens up to nine connections of its own as it needs them, configured like those of
 // pool, so that handlers which exhaust pool cannot block its claims, saves and renewals.
-// [WithTx] and [StepTx] take theirs from pool.
+// [WithTx] and [StepTx] take theirs from pool. The pool's hooks run on the Client's connections
+// too, with a context that has no values.
 func New(pool *pgxpool.Pool, cfg Config) (*Client, error) {
 	if pool == nil {
 		return nil, errors.New("pgidem: the pool is nil: make one with pgxpool.New")

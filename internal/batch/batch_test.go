@@ -58,3 +58,21 @@ func TestAFullQueueRefusesItems(t *testing.T) {
 		t.Errorf("flushed %v and refused %v", got, refused)
 	}
 }
+
+func TestItemsThatArriveDuringACallersOwnFlushLeaveAfterIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		departed := make(chan []int, 1)
+		b := batch.New(batch.Config[int]{Lanes: 1, MaxItems: 10, Size: func(int) int { return 0 }, Flush: func(items []int) { departed <- items }})
+		flushed := b.FlushIfIdle(func() {
+			b.Add(1, 10)
+			b.Add(2, 10)
+			synctest.Wait()
+			if b.FlushIfIdle(func() {}) || len(departed) > 0 {
+				t.Error("a second batch took the only lane")
+			}
+		})
+		if got := <-departed; !flushed || !slices.Equal(got, []int{1, 2}) {
+			t.Errorf("flushed %v, and then %v", flushed, got)
+		}
+	})
+}

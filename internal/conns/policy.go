@@ -28,7 +28,7 @@ var ErrNoAnswer = fmt.Errorf("no answer within %v", Timeout)
 const (
 	// quietSpell is how long an answer vouches for a connection, or for the server.
 	quietSpell = time.Second
-	// pingTimeout is how long a doubted connection has to answer.
+	// pingTimeout is how long a doubted connection has to answer, if its place may be needed.
 	pingTimeout = 2 * time.Second
 	// openTimeout outlasts the first caller's wait, so that a swamped server's work is not wasted.
 	openTimeout = 2 * Timeout

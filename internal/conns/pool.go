@@ -251,11 +251,15 @@ func (p *Pool) doubt() {
 
 // doubtIdle is doubt for a caller who holds mu.
 func (p *Pool) doubtIdle() {
+	limit := pingTimeout
+	if p.taken <= Grouped.Share() { // there are places to spare, and these may be all that a full server allows
+		limit = Timeout
+	}
 	for _, c := range p.idle {
 		c.doubted, p.doubtedAt = true, time.Now()
 		p.doubted++
 		go func() {
-			ctx, cancel := context.WithTimeout(p.life, pingTimeout)
+			ctx, cancel := context.WithTimeout(p.life, limit)
 			defer cancel()
 			if err := c.Ping(ctx); err != nil {
 				p.discard(c)

@@ -168,7 +168,7 @@ func TestWithoutAKeyAFatalAnswerToACommitInvitesNoRetry(t *testing.T) {
 }
 
 func TestOneConnectionIsEnoughForClaimsSavesAndRenewals(t *testing.T) {
-	const lease = 4 * time.Second
+	const lease = 6 * time.Second
 	r := newRig(t, idem.Config{Lease: lease})
 	finish := r.hold("live")
 	r.proxy.SetFull(true)
@@ -188,7 +188,7 @@ func TestOneConnectionIsEnoughForClaimsSavesAndRenewals(t *testing.T) {
 				t.Error(err)
 				return
 			}
-			time.Sleep(5 * time.Millisecond)
+			time.Sleep(25 * time.Millisecond)
 		}
 	})
 	r.wantLeaseKept("live", time.Second)

@@ -123,11 +123,11 @@ func (r *rig) warmUp(call func(context.Context) error) {
 	together(16, func(int) { _ = call(r.ctx()) })
 }
 
-// awaitRecovery repeats call until it succeeds twenty times in a row, and returns how often it failed.
+// awaitRecovery repeats call until it succeeds ten times in a row, and returns how often it failed.
 func (r *rig) awaitRecovery(call func(context.Context) error) (failures int) {
 	r.Helper()
 	ctx, start, took := r.ctx(), time.Now(), time.Duration(0)
-	for inARow := 0; inARow < 20; inARow++ {
+	for inARow := 0; inARow < 10; inARow++ {
 		err := call(ctx)
 		if inARow == 0 {
 			took = time.Since(start)

@@ -47,7 +47,7 @@ func TestConnectionsThatWentSilentWhileIdleCostNoCall(t *testing.T) {
 }
 
 func TestALeaseOutlivesSilentConnections(t *testing.T) {
-	const lease = 4 * time.Second
+	const lease = 6 * time.Second
 	r := newRig(t, idem.Config{Lease: lease})
 	r.warmUp(r.do)
 	finish := r.hold("live")
