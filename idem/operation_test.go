@@ -203,6 +203,10 @@ func TestAnOperationThatNoInstanceCanFinishIsParkedWithoutRunning(t *testing.T) 
 		SKU    string
 		Amount int
 	}
+	type renamedAndOptional struct {
+		SKU    string
+		Amount int `json:",omitempty"`
+	}
 	never := func(t *testing.T) (string, error) {
 		t.Error("it ran")
 		return "", nil
@@ -217,6 +221,9 @@ func TestAnOperationThatNoInstanceCanFinishIsParkedWithoutRunning(t *testing.T) 
 		},
 		"its input has another type": func(r *txRig) {
 			register(r, idem.Definition[int, string]{Run: func(context.Context, int) (string, error) { return never(r.t) }})
+		},
+		"an optional field of its input was renamed": func(r *txRig) {
+			register(r, idem.Definition[renamedAndOptional, string]{Run: func(context.Context, renamedAndOptional) (string, error) { return never(r.t) }})
 		},
 		"a field of its input was renamed": func(r *txRig) {
 			register(r, idem.Definition[renamed, string]{Run: func(context.Context, renamed) (string, error) { return never(r.t) }})
@@ -249,7 +256,10 @@ func TestAnInputMayGainAndLoseFields(t *testing.T) {
 		purchase
 		Note string
 	}
-	type lost struct{ SKU string }
+	type lost struct {
+		SKU  string
+		Note string `json:",omitempty"`
+	}
 	next := txConnect(t, r.url, recovering)
 	awaitStatus(t, register(next, idem.Definition[gained, string]{Name: "gains", Run: func(ctx context.Context, in gained) (string, error) {
 		return selling(ctx, in.purchase)

@@ -30,14 +30,17 @@ func Decode(encoded []byte, target any) error {
 	if err := Unmarshal(encoded, &saved); err != nil {
 		return err
 	}
-	if p := unread(saved, pointer.Type()); p != nil {
+	if p := checkStructs(saved, pointer.Type(), readsNothing); p != nil {
 		return p.in(pointer.Type())
 	}
 	return nil
 }
 
-// unread finds an object in saved from which t takes nothing.
-func unread(saved any, t reflect.Type) *problem {
+// A structCheck holds a saved object against the struct that it is decoded into.
+type structCheck func(object map[string]any, l *layout) *problem
+
+// checkStructs checks each object in saved that t decodes into a struct.
+func checkStructs(saved any, t reflect.Type, check structCheck) *problem {
 	for t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
@@ -52,34 +55,44 @@ func unread(saved any, t reflect.Type) *problem {
 			list = list[:min(len(list), t.Len())]
 		}
 		for i, element := range list {
-			if p := unread(element, t.Elem()); p != nil {
+			if p := checkStructs(element, t.Elem(), check); p != nil {
 				return p.under(fmt.Sprintf("[%d]", i))
 			}
 		}
 	case reflect.Map:
 		for _, element := range object {
-			if p := unread(element, t.Elem()); p != nil {
+			if p := checkStructs(element, t.Elem(), check); p != nil {
 				return p.under("[]")
 			}
 		}
 	case reflect.Struct:
-		return unreadByStruct(object, t)
+		return checkStruct(object, layoutOf(t), check)
 	default:
 	}
 	return nil
 }
 
-func unreadByStruct(object map[string]any, t reflect.Type) *problem {
-	l, read := layoutOf(t), false
+func checkStruct(object map[string]any, l *layout, check structCheck) *problem {
+	if object == nil {
+		return nil
+	}
 	for member, value := range object {
 		if f := l.reader(member); f != nil {
-			if p := unread(value, f.Type); p != nil {
+			if p := checkStructs(value, f.Type, check); p != nil {
 				return p.under("." + f.Name)
 			}
-			read = true
 		}
 	}
-	if read || len(object) == 0 || len(l.fields) == 0 {
+	return check(object, l)
+}
+
+func readsNothing(object map[string]any, l *layout) *problem {
+	for member := range object {
+		if l.reader(member) != nil {
+			return nil
+		}
+	}
+	if len(object) == 0 || len(l.fields) == 0 {
 		return nil
 	}
 	// The members are not named: if a map was saved, they are users' data.

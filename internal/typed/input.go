@@ -2,6 +2,7 @@ package typed
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -45,7 +46,7 @@ func checkNoneRenamed(stored []byte, decoded any) error {
 	}
 	var before, after any
 	_, _ = json.Unmarshal(stored, &before), json.Unmarshal(again, &after) // each has been through JSON already
-	return findRenamed(before, after)
+	return cmp.Or(findRenamed(before, after), jsonvalue.CheckOmitted(stored, reflect.TypeOf(decoded)))
 }
 
 // findRenamed looks for an object that has lost a member with a value, and gained one without.
