@@ -166,3 +166,20 @@ func TestStepOnceNamesWhatIsWrongWithIt(t *testing.T) {
 		wantErrorText(t, txErr(r.do(idem.Request{Key: want}, wiring(once))), want)
 	}
 }
+
+// A check of the balance ahead of the step fails on the retry just because the wire went through.
+func TestAFinalErrorDoesNotCloseAKeyOverACallThatNobodyAskedAbout(t *testing.T) {
+	t.Parallel()
+	r := txSetup(t, idem.Config{})
+	b := &bank{callErr: errProvider}
+	txWantErr(t, txErr(r.do(txKey, wiring(b.wire(time.Hour)))), errProvider)
+	txWantErr(t, txErr(r.do(txKey, stepReturning("", errTxWork))), errTxWork)
+	r.want("", "open")
+
+	_, err := r.do(txKey, stepReturning("", errCardDeclined))
+	if errors.Is(err, errCardDeclined) || !errors.Is(err, idem.ErrInDoubt) {
+		t.Fatalf("got %v", err)
+	}
+	wantErrorText(t, err, `"wire"`)
+	r.want("", "in_doubt")
+}

@@ -196,3 +196,48 @@ func TestOnUndoIsRefusedWhereItCouldNotBeKept(t *testing.T) {
 	})))
 	r.want("", "done")
 }
+
+func TestAnUndoDoesNotCloseAnAtMostOnceKeyOverAnUnknownOutcome(t *testing.T) {
+	for name, c := range map[string]struct {
+		work          func(context.Context) error
+		ledger, state string
+	}{
+		"every outcome is known": {func(context.Context) error { return errCardDeclined }, "release", "done"},
+		"a sibling is cancelled": {func(ctx context.Context) error { return race(ctx, errCardDeclined, wrappedCause) }, "", "in_doubt"},
+		"a step's error beside a final one": {func(ctx context.Context) error {
+			return errors.Join(txErr(idem.Step(ctx, "wire", stepReturning("", errProvider))), errCardDeclined)
+		}, "", "in_doubt"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := txSetup(t, idem.Config{})
+			_, err := r.do(stepOnce, func(ctx context.Context) (string, error) {
+				txMust(t, idem.OnUndoTx(ctx, "release", txPost("release")))
+				return "", c.work(ctx)
+			})
+			r.want(c.ledger, c.state)
+			if errors.Is(err, errCardDeclined) != (c.state == "done") || errors.Is(err, idem.ErrInDoubt) != (c.state == "in_doubt") {
+				t.Errorf("the key is %s, and its caller got %v", c.state, err)
+			}
+		})
+	}
+}
+
+func TestAStepThatNeverStartedDoesNotLetARefundOvertakeItsCharge(t *testing.T) {
+	t.Parallel()
+	r := txSetup(t, idem.Config{})
+	b := &bank{callErr: errProvider}
+	txWantErr(t, txErr(r.do(txKey, func(ctx context.Context) (string, error) {
+		txMust(t, idem.OnUndo(ctx, "refund", r.posting("refund", nil)))
+		outOfTime, cancel := context.WithCancel(ctx)
+		cancel()
+		txWantErr(t, txErr(idem.Step(outOfTime, "optional", stepReturning("", nil))), context.Canceled)
+		return wiring(b.wire(time.Hour))(ctx)
+	})), errProvider)
+
+	txWantErr(t, txErr(r.do(txKey, func(ctx context.Context) (string, error) {
+		txMust(t, idem.OnUndo(ctx, "refund", r.posting("refund", nil)))
+		return "", errCardDeclined
+	})), idem.ErrInDoubt)
+	r.want("", "in_doubt")
+}

@@ -14,6 +14,7 @@ import (
 // A journal is what an attempt knows of its key's steps. Attempt.mu guards it.
 type journal struct {
 	steps       map[string]*entry
+	last        int // the highest position. A step that never started has no row, and leaves a gap
 	resultBytes int
 	running     int           // steps that have not returned
 	idle        chan struct{} // if someone waits for those, closed when the last one does
@@ -46,6 +47,7 @@ var neverReturned = &failure{err: errors.New("the step did not return"), cutShor
 func (a *Attempt) restore(p store.Progress) (err error) {
 	for _, step := range p.Steps {
 		s := a.entry(step.Name, step.Kind)
+		a.last = max(a.last, step.Position)
 		s.record, s.quietAt = step.Step, time.Now().Add(step.AliveFor)
 		if step.Result == nil {
 			continue
@@ -68,7 +70,8 @@ func (j *journal) entry(name string, kind store.StepKind) *entry {
 		j.steps, j.unwritten = map[string]*entry{}, map[string]store.Step{}
 	}
 	if j.steps[name] == nil {
-		j.steps[name] = &entry{record: store.Step{Name: name, Kind: kind, Position: len(j.steps) + 1}}
+		j.last++
+		j.steps[name] = &entry{record: store.Step{Name: name, Kind: kind, Position: j.last}}
 	}
 	return j.steps[name]
 }

@@ -66,6 +66,7 @@ func stepEnding(end Ending, kind store.StepKind) Ending {
 type evidence struct {
 	halted      *Ending
 	unfinished  []unfinishedStep // that this attempt ran
+	unasked     string           // an earlier attempt's StepOnce with an unknown outcome, which this one has not reached
 	atMostOnce  bool
 	lastAttempt bool
 }
@@ -83,6 +84,8 @@ func (known evidence) endingOf(end Ending) Ending {
 		end = *known.halted
 	case end.How == HadNoEffect && !known.acceptsNotRun(end.Err):
 		end.How = Failed
+	case end.How == Declined && known.unasked != "":
+		end = inDoubt("the work was declined before it reached step %q, which may have had an effect: %w", known.unasked, hideFinal(end.Err))
 	case end.How == Declined && !known.acceptsFinal(end.Err):
 		end = Ending{How: Failed, Err: hideFinal(end.Err)}
 	}

@@ -93,6 +93,8 @@ func TestWhatAnAttemptsEvidenceMakesOfItsEnding(t *testing.T) {
 		"declined after a cancelled step":  {strictlyAfter(cut), declined, Failed},
 		"the same where steps may repeat":  {after(unfinishedStep{failure: cut}), declined, Declined},
 		"declined after a cancelled Once":  {after(unfinishedStep{cut, true, true}), declined, Failed},
+		"declined before an earlier Once":  {evidence{unasked: "wire"}, declined, InDoubt},
+		"failed before it":                 {evidence{unasked: "wire"}, Failure(errOther), Failed},
 		"declined beside a timeout":        {evidence{atMostOnce: true}, Ending{How: Declined, Err: context.DeadlineExceeded}, Failed},
 		"failed after a Once without Find": {after(unfinishedStep{seen, true, false}), Failure(errStep), InDoubt},
 		"a success despite it":             {after(unfinishedStep{seen, true, false}), Success(nil), Succeeded},

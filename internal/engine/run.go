@@ -104,16 +104,23 @@ func (a *Attempt) Finish(end Ending) (result Result, err error) {
 func (a *Attempt) judgeEnding(end Ending) Ending {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	if end = a.evidence().endingOf(end); !a.undoing {
+		end.Err = withCause(a.ctx, end.Err)
+	}
+	return end
+}
+
+// evidence gathers what the steps have shown. The caller holds mu.
+func (a *Attempt) evidence() evidence {
 	known := evidence{halted: a.halted, atMostOnce: a.atMostOnce, lastAttempt: a.attemptsLeft() <= 0}
-	for _, s := range a.steps {
+	for name, s := range a.steps {
 		if s.failure != nil {
 			known.unfinished = append(known.unfinished, unfinishedStep{
 				failure: *s.failure, once: s.record.Pending, findable: s.once != nil && s.once.Find != nil,
 			})
+		} else if s.record.Pending {
+			known.unasked = max(known.unasked, name)
 		}
 	}
-	if end = known.endingOf(end); !a.undoing {
-		end.Err = withCause(a.ctx, end.Err)
-	}
-	return end
+	return known
 }

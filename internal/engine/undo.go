@@ -131,6 +131,10 @@ func (a *Attempt) decide(end Ending) (*entry, error) {
 	a.mu.Lock()
 	decision := a.decision()
 	isNew := decision == nil && end.How == Declined && a.halted == nil && a.hasUndo()
+	if isNew && a.atMostOnce && !a.evidence().acceptsFinal(end.Err) {
+		// No undo is known to cover the call whose outcome is unknown, so an operator decides.
+		isNew, a.halted = false, &Ending{How: InDoubt, Err: hideFinal(end.Err)}
+	}
 	if isNew {
 		decision = a.entry(DecisionStep, store.KindDecision)
 		decision.result = end.Result
