@@ -14,7 +14,8 @@ import (
 // operator aborts it. It works in [Do], in an [Operation] and in an agent's tool, outside any step.
 //
 // Register an undo before the [Step] or [StepOnce] that it reverses, whose outcome may stay unknown,
-// and have it do nothing if there is nothing to reverse. Register it after a [StepTx].
+// and have it do nothing if there is nothing to reverse. It must ask the provider: a step that
+// returned no value may still have had its effect. Register it after a [StepTx].
 //
 // Once the work is to be undone, [WithTx] is rolled back and nothing goes forward. The undos run in
 // reverse, when running steps have ended and each StepOnce is found or settled. Until all have
