@@ -13,7 +13,7 @@ import (
 type claimer interface {
 	Claim(context.Context, *store.Claim) (store.Row, error)
 	Resume(context.Context, *store.Claim, store.Row) (store.Progress, error)
-	Forget(context.Context, store.Hold) error
+	Replace(context.Context, *store.Claim, store.Row) (store.Row, error)
 	LoadResult(context.Context, store.ID, store.Row) ([]byte, error)
 }
 
@@ -29,29 +29,24 @@ type grant struct {
 
 // claimOnce asks for the key once.
 func (e *Engine) claimOnce(ctx context.Context, via claimer, r *Request, c *store.Claim) (grant, error) {
-	for {
-		var row store.Row
-		var err error
-		switch {
-		case r.recovers != nil:
-			row = *r.recovers
-		case r.MustExist:
-			row, err = e.store.Read(ctx, c.ID)
-		default:
-			row, err = via.Claim(ctx, c)
-		}
-		if err != nil {
-			return grant{}, err
-		}
+	var row store.Row
+	var err error
+	switch {
+	case r.recovers != nil:
+		row = *r.recovers
+	case r.MustExist:
+		row, err = e.store.Read(ctx, c.ID)
+	default:
+		row, err = via.Claim(ctx, c)
+	}
+	for err == nil {
 		if row.Token == c.Token {
 			return grant{won: true, number: row.Attempts, atMostOnce: row.AtMostOnce}, nil
 		}
 
 		switch next, refusal := judge(r, row); next {
 		case replace:
-			if err := via.Forget(ctx, store.Hold{ID: c.ID, Token: row.Token}); err != nil {
-				return grant{}, err
-			}
+			row, err = via.Replace(ctx, c, row)
 		case replay:
 			e.warnOfSharedKey(r, row.NamedOperation)
 			return grant{number: row.Attempts, done: row}, nil
@@ -69,6 +64,7 @@ func (e *Engine) claimOnce(ctx context.Context, via claimer, r *Request, c *stor
 			return grant{}, refusal
 		}
 	}
+	return grant{}, err
 }
 
 // loadReplay reads a result that was too large to come with the claim's answer. It has time of its own.

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/pgidem/pgidem/db"
@@ -25,8 +26,9 @@ type Claim struct {
 	// SentAt is when the statement that won first left. The lease began no earlier.
 	SentAt time.Time
 
-	insert  *job // the insert, unless it is known to have inserted nothing
-	resumed *Row // the row that a takeover was sent for, unless it is known to have failed
+	insert   *job  // the insert, unless it is known to have inserted nothing
+	resumed  *Row  // the row that a takeover was sent for, unless it is known to have failed
+	replaced *Hold // the expired row that an insert was sent to replace
 
 	unansweredBefore int64 // the Store's count when the insert was first sent
 }
@@ -36,10 +38,23 @@ func (c *Claim) MayHold() bool { return c.insert != nil || c.resumed != nil }
 
 // Claim inserts the key if it is new, and returns its row as it then stands. The claim has won if
 // that row has its token.
-func (s *Store) Claim(ctx context.Context, c *Claim) (Row, error) {
+func (s *Store) Claim(ctx context.Context, c *Claim) (Row, error) { return s.claimAfter(ctx, c, nil) }
+
+// Replace is Claim in place of an expired row. The two change places in one commit, since a claim
+// that was given up could otherwise arrive in between.
+func (s *Store) Replace(ctx context.Context, c *Claim, expired Row) (Row, error) {
+	c.replaced = &Hold{ID: c.ID, Token: expired.Token}
+	return s.claimAfter(ctx, c, []statement{lockKey(c.ID), forgetKey(*c.replaced)})
+}
+
+func (s *Store) claimAfter(ctx context.Context, c *Claim, first []statement) (Row, error) {
 	j := &job{id: c.ID, claim: c, bytes: len(c.Labels) + len(c.Input)}
-	if c.Recoverable {
-		j.statements, j.counts = []statement{s.claimKey(c), insertOperation(c), readKey(c.ID, &j.row)}, &Batch{Claims: 1}
+	if first != nil || c.Recoverable {
+		j.statements, j.counts = slices.Concat(first, []statement{s.claimKey(c)}), &Batch{Claims: 1}
+		if c.Recoverable {
+			j.statements = append(j.statements, insertOperation(c))
+		}
+		j.statements = append(j.statements, readKey(c.ID, &j.row))
 	}
 	if c.insert == nil {
 		c.unansweredBefore = s.unanswered.Load()
@@ -52,8 +67,8 @@ func (s *Store) Claim(ctx context.Context, c *Claim) (Row, error) {
 	if err != nil && !errors.Is(err, ErrBusy) {
 		return Row{}, err
 	}
-	row := j.row
-	if err != nil { // the insert met a lock, and a read waits for no row
+	row, locked := j.row, err != nil
+	if locked { // the insert met a lock, and a read waits for no row
 		if row, err = s.Read(ctx, c.ID); err != nil {
 			return Row{}, err
 		}
@@ -64,7 +79,7 @@ func (s *Store) Claim(ctx context.Context, c *Claim) (Row, error) {
 	if row.Token != c.Token && row.State != StateExpired { // which makes way for an insert that is late
 		c.insert = nil
 	}
-	if row.State == StateNone {
+	if row.State == StateNone || row.State == StateExpired && locked {
 		return Row{}, ErrBusy // SentAt stays: the uncommitted row may be this claim's, sent twice
 	}
 	if row.Token != c.Token {
@@ -148,6 +163,9 @@ func (s *Store) Undo(ctx context.Context, c *Claim) error {
 	if c.Recoverable {
 		undo = saveKey(&Save{Hold: c.Hold, Status: StatusOpen, Retention: c.Retention, Schedule: &Schedule{ExcusedAttempts: 1}}, new(bool))
 	}
+	if mayArrive && c.replaced != nil { // which would not stand in that insert's way
+		undo = append(undo, forgetKey(*c.replaced))
+	}
 	if mayArrive {
 		undo = append(undo, exec((*db.Queries).BarKey, db.BarKeyParams{
 			Token: c.Token, Key: c.Key, Scope: c.Scope, Fingerprint: c.Fingerprint, Operation: c.Operation,
@@ -160,5 +178,5 @@ func (s *Store) Undo(ctx context.Context, c *Claim) error {
 
 // Reset makes an undone claim a new one.
 func (c *Claim) Reset(token int64) {
-	c.Token, c.SentAt, c.insert, c.resumed = token, time.Time{}, nil, nil
+	c.Token, c.SentAt, c.insert, c.resumed, c.replaced = token, time.Time{}, nil, nil, nil
 }

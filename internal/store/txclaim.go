@@ -51,9 +51,13 @@ func (t *Tx) Resume(ctx context.Context, c *Claim, seen Row) (Progress, error) {
 	return Progress{}, err
 }
 
-// Forget is Store.Forget inside the transaction.
-func (t *Tx) Forget(ctx context.Context, h Hold) error {
-	return t.send(ctx, pinned(briefWait, lockKeyForClaim(h.ID), forgetKey(h))...)
+// Replace is Store.Replace inside the transaction.
+func (t *Tx) Replace(ctx context.Context, c *Claim, expired Row) (Row, error) {
+	forget := forgetKey(Hold{ID: c.ID, Token: expired.Token})
+	if err := t.send(ctx, pinned(briefWait, lockKeyForClaim(c.ID), forget)...); err != nil {
+		return Row{}, err
+	}
+	return t.Claim(ctx, c)
 }
 
 // UndoWork rolls back what was written since the claim.
