@@ -19,7 +19,8 @@ var errClosed = errors.New("the client's connections are closed")
 // A Pool opens connections as they are needed. It is no pgxpool.Pool, because that makes a caller
 // wait for one particular connection to open or to answer its ping, and serves nobody first.
 type Pool struct {
-	cfg     *pgxpool.Config
+	app     *pgxpool.Pool
+	cfg     *pgxpool.Config // app's
 	inspect func(context.Context, *pgx.Conn) error
 	turns   [len(shares)]chan struct{} // a semaphore for each class
 
@@ -51,17 +52,17 @@ type waiter struct {
 	err     error      // why one could not be
 }
 
-// New returns a Pool that connects as cfg says. It opens nothing yet. Each new connection must
+// New returns a Pool that connects as app does. It opens nothing yet. Each new connection must
 // pass inspect.
-func New(cfg *pgxpool.Config, inspect func(context.Context, *pgx.Conn) error) *Pool {
-	p := &Pool{cfg: cfg, inspect: inspect}
+func New(app *pgxpool.Pool, inspect func(context.Context, *pgx.Conn) error) *Pool {
+	p := &Pool{app: app, cfg: app.Config(), inspect: inspect}
 	for class, share := range shares {
 		p.turns[class] = make(chan struct{}, share)
 	}
 	p.life, p.stop = context.WithCancel(context.Background())
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.wake = time.AfterFunc(cfg.HealthCheckPeriod, p.tend)
+	p.wake = time.AfterFunc(p.cfg.HealthCheckPeriod, p.tend)
 	return p
 }
 

@@ -71,6 +71,10 @@ func (p *Pool) sendOnce(ctx context.Context, class Class, transaction func(conte
 	default:
 		p.doubt()
 		p.discard(c)
+		// The application's take the same way. Its hook may need a caller's values, and there are none.
+		if errors.Is(context.Cause(ctx), ErrNoAnswer) && !p.Prepares() {
+			go sweep(context.Background(), p.app)
+		}
 	}
 	return err
 }

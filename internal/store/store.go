@@ -69,7 +69,7 @@ type Store struct {
 func New(pool *pgxpool.Pool, cfg Config) *Store {
 	s := &Store{cfg: cfg, names: newQualifier(cfg.Schema), shared: pool}
 	s.life, s.stop = context.WithCancel(context.Background())
-	s.own = conns.New(pool.Config(), s.setUp)
+	s.own = conns.New(pool, s.setUp)
 	s.small, s.large = s.newBatcher(conns.Grouped), s.newBatcher(conns.Large)
 	s.renewals = batch.New(batch.Config[*renewal]{
 		Lanes: 1, MaxItems: maxBatchItems, Size: func(*renewal) int { return 0 }, Flush: s.flushRenewals,

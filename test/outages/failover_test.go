@@ -66,9 +66,12 @@ func TestPruneSucceedsOnceAReadOnlySpellIsOver(t *testing.T) {
 	end := r.beginReadOnlySpell()
 	r.warmUp(r.pool.Ping)
 	end()
-	_, err := r.client.Prune(r.ctx(), idem.PruneOptions{})
-	if err != nil || r.count("idem_keys") != 0 {
-		t.Errorf("%d keys are left: %v", r.count("idem_keys"), err)
+	r.await("a prune to succeed", func() bool {
+		_, err := r.client.Prune(r.ctx(), idem.PruneOptions{})
+		return err == nil
+	})
+	if left := r.count("idem_keys"); left != 0 {
+		t.Errorf("%d keys are left", left)
 	}
 }
 
