@@ -14,56 +14,62 @@ INSERT INTO idem_keys (
     status, attempts, owner, created_at, claimed_at, updated_at, lease_until, retry_until, expires_at
 )
 SELECT
-    c.token, c.key, c.scope, c.fingerprint, c.operation, c.operation_named, nullif(c.labels, '')::jsonb, c.retention_ms,
-    $1::bytea, false,
-    'done', 1, $2::text, statement_timestamp(), statement_timestamp(), statement_timestamp(),
+    c.token, c.key,
+    coalesce(c.scope, ($1::text[])[1]),
+    coalesce(c.fingerprint, ($2::bytea[])[1]),
+    coalesce(c.operation, ($3::text[])[1]),
+    coalesce(c.operation_named, ($4::boolean[])[1]),
+    nullif(coalesce(c.labels, ($5::text[])[1]), '')::jsonb,
+    coalesce(c.retention_ms, ($6::bigint[])[1]),
+    $7::bytea, false,
+    'done', 1, $8::text, statement_timestamp(), statement_timestamp(), statement_timestamp(),
     statement_timestamp(),
-    statement_timestamp() + c.retention_ms * interval '1 ms',
-    statement_timestamp() + c.retention_ms * interval '1 ms'
+    statement_timestamp() + coalesce(c.retention_ms, ($6::bigint[])[1]) * interval '1 ms',
+    statement_timestamp() + coalesce(c.retention_ms, ($6::bigint[])[1]) * interval '1 ms'
 FROM (
     SELECT
-        unnest($3::bigint[]) AS token,
-        unnest($4::text[]) AS key,
-        unnest($5::text[]) AS scope,
-        unnest($6::bytea[]) AS fingerprint,
-        unnest($7::text[]) AS operation,
-        unnest($8::boolean[]) AS operation_named,
-        unnest($9::text[]) AS labels,
-        unnest($10::bigint[]) AS retention_ms
+        unnest($9::bigint[]) AS token,
+        unnest($10::text[]) AS key,
+        unnest($1::text[]) AS scope,
+        unnest($2::bytea[]) AS fingerprint,
+        unnest($3::text[]) AS operation,
+        unnest($4::boolean[]) AS operation_named,
+        unnest($5::text[]) AS labels,
+        unnest($6::bigint[]) AS retention_ms
 ) AS c
 ON CONFLICT (key, scope) DO NOTHING
 RETURNING token
 `
 
 type InsertDoneKeysParams struct {
-	Result          []byte
-	Owner           string
-	Tokens          []int64
-	Keys            []string
 	Scopes          []string
 	Fingerprints    [][]byte
 	Operations      []string
 	OperationsNamed []bool
 	Labels          []string
 	RetentionMs     []int64
+	Result          []byte
+	Owner           string
+	Tokens          []int64
+	Keys            []string
 }
 
 // A batch's keys go in as done, since nobody sees them before its work commits. They take no
 // advisory locks, of which the server has too few, so whoever meets one waits out a lock_timeout.
 // Returns the tokens that it inserted. The keys come sorted, so that of two batches that overlap
-// one waits for the other, and never both.
+// one waits for the other, and never both. An array of one element is the value for every key.
 func (q *Queries) InsertDoneKeys(ctx context.Context, arg InsertDoneKeysParams) ([]int64, error) {
 	rows, err := q.db.Query(ctx, insertDoneKeys,
-		arg.Result,
-		arg.Owner,
-		arg.Tokens,
-		arg.Keys,
 		arg.Scopes,
 		arg.Fingerprints,
 		arg.Operations,
 		arg.OperationsNamed,
 		arg.Labels,
 		arg.RetentionMs,
+		arg.Result,
+		arg.Owner,
+		arg.Tokens,
+		arg.Keys,
 	)
 	if err != nil {
 		return nil, err

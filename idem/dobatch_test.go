@@ -74,6 +74,20 @@ func TestABatchStoresWhatEachRequestSays(t *testing.T) {
 	}
 }
 
+func TestABatchStoresWhatAllItsRequestsSay(t *testing.T) {
+	t.Parallel()
+	r := txSetup(t, idem.Config{})
+	requests := slices.Repeat([]idem.Request{{Scope: "s", Input: 1, Labels: map[string]string{"a": "b"}, Operation: "book", Retention: time.Hour}}, 2)
+	requests[0].Key, requests[1].Key = "x", "y"
+	r.wantOutcomes("saved saved")(r.batch(requests))
+	r.wantOutcomes("replayed replayed")(r.batch(requests))
+	got := testdb.Value[string](t, r.pool, `SELECT DISTINCT
+		concat_ws('|', scope, labels, operation, operation_named, retention_ms, retry_until - created_at, expires_at - created_at) FROM idem_keys`)
+	if want := `do:s|{"a": "b"}|book|t|3600000|01:00:00|01:00:00`; got != want {
+		t.Errorf("stored %s; want %s", got, want)
+	}
+}
+
 func TestOneKeyNeverFailsTheOthersOfItsBatch(t *testing.T) {
 	r := newRig(t, idem.Config{})
 	x := txConnect(t, r.url, idem.Config{})

@@ -3,18 +3,24 @@
 
 -- name: InsertDoneKeys :many
 -- Returns the tokens that it inserted. The keys come sorted, so that of two batches that overlap
--- one waits for the other, and never both.
+-- one waits for the other, and never both. An array of one element is the value for every key.
 INSERT INTO idem_keys (
     token, key, scope, fingerprint, operation, operation_named, labels, retention_ms, result, at_most_once,
     status, attempts, owner, created_at, claimed_at, updated_at, lease_until, retry_until, expires_at
 )
 SELECT
-    c.token, c.key, c.scope, c.fingerprint, c.operation, c.operation_named, nullif(c.labels, '')::jsonb, c.retention_ms,
+    c.token, c.key,
+    coalesce(c.scope, (sqlc.arg(scopes)::text[])[1]),
+    coalesce(c.fingerprint, (sqlc.arg(fingerprints)::bytea[])[1]),
+    coalesce(c.operation, (sqlc.arg(operations)::text[])[1]),
+    coalesce(c.operation_named, (sqlc.arg(operations_named)::boolean[])[1]),
+    nullif(coalesce(c.labels, (sqlc.arg(labels)::text[])[1]), '')::jsonb,
+    coalesce(c.retention_ms, (sqlc.arg(retention_ms)::bigint[])[1]),
     sqlc.arg(result)::bytea, false,
     'done', 1, sqlc.arg(owner)::text, statement_timestamp(), statement_timestamp(), statement_timestamp(),
     statement_timestamp(),
-    statement_timestamp() + c.retention_ms * interval '1 ms',
-    statement_timestamp() + c.retention_ms * interval '1 ms'
+    statement_timestamp() + coalesce(c.retention_ms, (sqlc.arg(retention_ms)::bigint[])[1]) * interval '1 ms',
+    statement_timestamp() + coalesce(c.retention_ms, (sqlc.arg(retention_ms)::bigint[])[1]) * interval '1 ms'
 FROM (
     SELECT
         unnest(sqlc.arg(tokens)::bigint[]) AS token,

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"slices"
@@ -53,11 +54,24 @@ func (b *Bulk) Insert(ctx context.Context, keys []BulkKey, wait time.Duration) (
 			statements = append(statements, forgetKey(Hold{ID: k.ID, Token: k.Replaces}))
 		}
 	}
+	params.Scopes, params.Operations, params.Labels = oneIfAlike(params.Scopes), oneIfAlike(params.Operations), oneIfAlike(params.Labels)
+	params.OperationsNamed, params.RetentionMs = oneIfAlike(params.OperationsNamed), oneIfAlike(params.RetentionMs)
+	if !slices.ContainsFunc(keys, func(k BulkKey) bool { return !bytes.Equal(k.Fingerprint, keys[0].Fingerprint) }) {
+		params.Fingerprints = params.Fingerprints[:1]
+	}
 	err = b.try(ctx, wait, append(statements, func(ctx context.Context, conn db.DBTX) (err error) {
 		inserted, err = db.New(conn).InsertDoneKeys(ctx, params)
 		return err
 	}))
 	return inserted, err
+}
+
+// oneIfAlike spares both sides an array that says the same for every key, as most of them do.
+func oneIfAlike[T comparable](values []T) []T {
+	if slices.ContainsFunc(values, func(value T) bool { return value != values[0] }) {
+		return values
+	}
+	return values[:1]
 }
 
 // Read returns the rows that exist, with enough of each to replay, refuse or replace it.
