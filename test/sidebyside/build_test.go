@@ -28,6 +28,7 @@ func TestBesideTheFirstRelease(t *testing.T) {
 		"removing a key leaves nothing behind": testRemovingAKeyLeavesNothingBehind,
 		"undone work stays undone":             testUndoneWorkStaysUndone,
 		"an operation is left alone":           testAnOperationIsLeftAlone,
+		"an imported key does not run again":   testAnImportedKeyDoesNotRunAgain,
 		"a first step fences a takeover":       testAFirstStepFencesATakeover,
 	} {
 		t.Run(name, func(t *testing.T) { test(newWorld(t, b)) })
