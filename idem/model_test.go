@@ -43,7 +43,7 @@ type modelAttempt struct {
 	value    int64
 	stepped  bool
 	tookOver bool
-	tooLate bool // to repeat the step
+	tooLate  bool // to repeat the step
 }
 
 func (m *modelKey) state() string {

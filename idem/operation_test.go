@@ -198,6 +198,13 @@ func TestAFailedOperationWaitsLongerEachTimeAndIsThenParked(t *testing.T) {
 	}
 }
 
+func neverRun[In any](t *testing.T) func(context.Context, In) (string, error) {
+	return func(context.Context, In) (string, error) {
+		t.Error("it ran")
+		return "", nil
+	}
+}
+
 func TestAnOperationThatNoInstanceCanFinishIsParkedWithoutRunning(t *testing.T) {
 	type renamed struct {
 		SKU    string
@@ -207,26 +214,22 @@ func TestAnOperationThatNoInstanceCanFinishIsParkedWithoutRunning(t *testing.T) 
 		SKU    string
 		Amount int `json:",omitempty"`
 	}
-	never := func(t *testing.T) (string, error) {
-		t.Error("it ran")
-		return "", nil
-	}
 	for name, deploy := range map[string]func(r *txRig){
 		"its attempts all crashed": func(r *txRig) {
-			register(r, idem.Definition[purchase, string]{MaxAttempts: 1, Run: func(context.Context, purchase) (string, error) { return never(r.t) }})
+			register(r, idem.Definition[purchase, string]{MaxAttempts: 1, Run: neverRun[purchase](r.t)})
 		},
 		"its retention has passed": func(r *txRig) {
 			r.age(25 * time.Hour)
-			register(r, idem.Definition[purchase, string]{Run: func(context.Context, purchase) (string, error) { return never(r.t) }})
+			register(r, idem.Definition[purchase, string]{Run: neverRun[purchase](r.t)})
 		},
 		"its input has another type": func(r *txRig) {
-			register(r, idem.Definition[int, string]{Run: func(context.Context, int) (string, error) { return never(r.t) }})
+			register(r, idem.Definition[int, string]{Run: neverRun[int](r.t)})
 		},
 		"an optional field of its input was renamed": func(r *txRig) {
-			register(r, idem.Definition[renamedAndOptional, string]{Run: func(context.Context, renamedAndOptional) (string, error) { return never(r.t) }})
+			register(r, idem.Definition[renamedAndOptional, string]{Run: neverRun[renamedAndOptional](r.t)})
 		},
 		"a field of its input was renamed": func(r *txRig) {
-			register(r, idem.Definition[renamed, string]{Run: func(context.Context, renamed) (string, error) { return never(r.t) }})
+			register(r, idem.Definition[renamed, string]{Run: neverRun[renamed](r.t)})
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -36,7 +36,8 @@ func ExampleConfig_encryption() {
 		return "ann@example.com", nil
 	})
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 	readable := testdb.Value[bool](testdb.Example, pool, "SELECT position('ann@example.com' IN result) > 0 FROM idem_keys")
 	fmt.Println(result.Value, "is readable in the table:", readable)
