@@ -124,7 +124,7 @@ func (a *app) importRows(ctx context.Context, client *idem.Client, rows pgx.Rows
 	return cmp.Or(rejectedRow(err), a.print(importReport{report, opts.DryRun, err == nil}, func(w io.Writer) {
 		writeImportReport(w, report, opts.DryRun)
 		if err != nil {
-			line(w, "Stopped early. Run it again to go on.")
+			line(w, "Stopped early. Mend the cause, and run it again.")
 		}
 	}))
 }
