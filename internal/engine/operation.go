@@ -90,12 +90,20 @@ func (e *Engine) Start(ctx context.Context, r Request) error {
 		return err
 	}
 	// That is also the answer while another claim has not committed, and it may never.
-	if _, statusErr := e.Status(ctx, r); errors.Is(statusErr, ErrNotFound) {
-		return err
-	} else if statusErr != nil {
-		return statusErr
-	}
-	return nil
+	return e.prepare(ctx, &r, func(ctx context.Context, c *store.Claim) error {
+		row, err := e.store.Read(ctx, c.ID)
+		if err != nil {
+			return err
+		}
+		switch next, refusal := judge(&r, row); {
+		case next == replace:
+			return ErrInProgress
+		case errors.Is(refusal, ErrInProgress):
+			return nil
+		default:
+			return refusal
+		}
+	})
 }
 
 // runUnattended runs an operation for which nobody waits. Its key's row keeps the outcome.

@@ -198,6 +198,9 @@ func diagnoseStuck(stats Stats) Finding {
 	if open := stats.HalfDone - stuck - inDoubt; open > 0 {
 		detail += fmt.Sprintf(", %d open and half done", open)
 	}
+	if stuck+inDoubt == 0 { // a retry may be on its way, and --strict must not fail a deploy for that
+		return Finding{"stuck_keys", ok, detail, ""}
+	}
 	return Finding{"stuck_keys", warning, detail, "list them with `idemctl stuck --half-done`, and settle them with `idemctl resolve`"}
 }
 
