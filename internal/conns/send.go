@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 )
@@ -131,10 +132,18 @@ func Hedge[T any](p *Pool, patience time.Duration, transaction func(context.Cont
 	}
 	p.doubt()
 	go send()
-	o := <-outcomes
-	if o.err != nil && Classify(o.err) != Refused {
-		o = <-outcomes
+	defer func() { time.AfterFunc(pingTimeout, cancel) }() // the other's connection may be only slow
+	for {
+		// A lock may be the other send's own, whose commit is slow and about to succeed.
+		o := <-outcomes
+		if o.err == nil || Classify(o.err) == Refused && SQLState(o.err) != pgerrcode.LockNotAvailable {
+			return o.answer, o.err
+		}
+		select {
+		case o = <-outcomes:
+			return o.answer, o.err
+		case <-time.After(patience): // the other may be dead after all
+			go send()
+		}
 	}
-	time.AfterFunc(pingTimeout, cancel) // the other's connection may be only slow
-	return o.answer, o.err
 }
