@@ -59,7 +59,8 @@ func (c *Consumer) claimAndApply(ctx context.Context, tx pgx.Tx, spans []*span) 
 	if err := shorten(spans, reports); err != nil || len(afterReports) == 0 {
 		return err
 	}
-	return c.fn(ctx, tx, afterReports)
+	// Outside DoBatchTx, only this lets a store layer find tx in its context.
+	return idem.JoinTx(ctx, tx, func(ctx context.Context, tx pgx.Tx) error { return c.fn(ctx, tx, afterReports) })
 }
 
 // shorten ends each span before its first record that must wait. It returns errOutOfOrder if the
@@ -97,7 +98,7 @@ func (c *Consumer) applyOne(ctx context.Context, record *kgo.Record) error {
 		if gaveUp = final; c.cfg.OnGiveUp == nil {
 			return nil
 		}
-		return c.cfg.OnGiveUp(ctx, tx, record, final)
+		return idem.JoinTx(ctx, tx, func(ctx context.Context, tx pgx.Tx) error { return c.cfg.OnGiveUp(ctx, tx, record, final) })
 	})
 	if err == nil && gaveUp != nil {
 		c.log(record).WarnContext(ctx, "idemkafka: gave up on a message", "error", gaveUp)

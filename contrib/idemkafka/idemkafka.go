@@ -67,7 +67,7 @@ type Config struct {
 }
 
 // A Func makes the writes for records, which are new and in the order of their partitions. It must
-// not commit or roll back tx.
+// not commit or roll back tx, which [idem.JoinTx] and [idem.CurrentTx] find in ctx.
 //
 // An error undoes the writes, and the records are tried again in smaller groups. One that fails
 // alone holds up the rest of its partition until it succeeds or returns an [idem.FinalError].
@@ -111,18 +111,21 @@ func (cfg *Config) check() error {
 		return fmt.Errorf("Config.Brokers is %q, and must hold the address of at least one broker", cfg.Brokers)
 	case len(cfg.Topics) == 0 || slices.Contains(cfg.Topics, ""):
 		return fmt.Errorf("Config.Topics is %q, and must hold the name of at least one topic", cfg.Topics)
-	case cfg.Retention < 0 || cfg.Retention > 100*365*day:
-		return fmt.Errorf("Config.Retention is %v, and must be between zero and 100 years", cfg.Retention)
+	case !isUsable(cfg.Retention, 100*365*day):
+		return fmt.Errorf("Config.Retention is %v, and must be between 1ms and 100 years, or zero for the default", cfg.Retention)
 	case cfg.BatchSize < 0 || cfg.BatchSize > idem.MaxBatch:
 		return fmt.Errorf("Config.BatchSize is %d, and must be between zero and %d", cfg.BatchSize, idem.MaxBatch)
-	case cfg.Timeout < 0 || cfg.Timeout > day:
-		return fmt.Errorf("Config.Timeout is %v, and must be between zero and a day", cfg.Timeout)
-	case cfg.RetryDelay < 0 || cfg.RetryDelay > day:
-		return fmt.Errorf("Config.RetryDelay is %v, and must be between zero and a day", cfg.RetryDelay)
+	case !isUsable(cfg.Timeout, day):
+		return fmt.Errorf("Config.Timeout is %v, and must be between 1ms and a day, or zero for the default", cfg.Timeout)
+	case !isUsable(cfg.RetryDelay, day):
+		return fmt.Errorf("Config.RetryDelay is %v, and must be between 1ms and a day, or zero for the default", cfg.RetryDelay)
 	default:
 		return nil
 	}
 }
+
+// isUsable has a lower bound to catch a count of seconds or days that lacks its unit.
+func isUsable(d, limit time.Duration) bool { return d == 0 || d >= time.Millisecond && d <= limit }
 
 // kafkaOptions puts the user's options after the defaults, and before those that Run relies on.
 func (cfg *Config) kafkaOptions() []kgo.Opt {

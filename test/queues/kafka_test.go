@@ -112,6 +112,31 @@ func TestKafkaGivesUpOnceAndOnlyWhenTheHookHasSucceeded(t *testing.T) {
 	}
 }
 
+func TestKafkaGivesAStoreLayerItsTransaction(t *testing.T) {
+	k := newKafka(t)
+	var hookFailed atomic.Bool
+	cfg := k.config()
+	cfg.OnGiveUp = func(ctx context.Context, _ pgx.Tx, record *kgo.Record, reason *idem.FinalError) error {
+		err := idem.JoinTx(ctx, k.pool, func(ctx context.Context, tx pgx.Tx) error { return deadLetter(ctx, tx, record, reason) })
+		if err != nil || hookFailed.Swap(true) {
+			return err
+		}
+		return errors.New("the hook failed after its write")
+	}
+	k.send(0, "0-0", "0-0", "0-1", malformed) // with a resend, the batch is not all fresh
+	k.consume(cfg, func(ctx context.Context, _ pgx.Tx, records []*kgo.Record) error {
+		for _, record := range records {
+			if err := idem.JoinTx(ctx, k.pool, func(ctx context.Context, tx pgx.Tx) error { return book(ctx, tx, record.Value) }); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	k.awaitOffsets(4, 0, 0)
+	k.wantInOrder("", series(0, 0, 2))
+	k.wantDeadLetters("malformed: unreadable")
+}
+
 func TestKafkaCommitsNothingBehindAMessageInProgressElsewhere(t *testing.T) {
 	for name, end := range map[string]func(pgx.Tx, context.Context) error{"it commits": pgx.Tx.Commit, "it rolls back": pgx.Tx.Rollback} {
 		t.Run(name, func(t *testing.T) {
@@ -259,6 +284,10 @@ func TestKafkaConfigErrorsNameTheField(t *testing.T) {
 		"Timeout":      func(cfg *idemkafka.Config) { cfg.Timeout = -1 },
 		"RetryDelay":   func(cfg *idemkafka.Config) { cfg.RetryDelay = -1 },
 		"Options":      func(cfg *idemkafka.Config) { cfg.Options = []kgo.Opt{kgo.GreedyAutoCommit()} },
+
+		"Retention is 14ns": func(cfg *idemkafka.Config) { cfg.Retention = 14 },
+		"Timeout is 30ns":   func(cfg *idemkafka.Config) { cfg.Timeout = 30 },
+		"RetryDelay is 1ns": func(cfg *idemkafka.Config) { cfg.RetryDelay = 1 },
 	} {
 		cfg := k.config()
 		spoil(&cfg)
