@@ -125,7 +125,7 @@ func TestStepOnceWithoutFindIsInDoubtOnlyOverItsOwnCall(t *testing.T) {
 	}
 }
 
-func TestACallThatWasCutOffCountsAsAliveForAsLongAsItRan(t *testing.T) {
+func TestACallThatWasCutOffCountsAsAliveUntilItsKeyIsTakenOver(t *testing.T) {
 	t.Parallel()
 	r := txSetup(t, idem.Config{})
 	dying, proxy := r.behindProxy()
@@ -133,9 +133,6 @@ func TestACallThatWasCutOffCountsAsAliveForAsLongAsItRan(t *testing.T) {
 	b := new(bank)
 	slow := b.wire(time.Hour)
 	slow.Call = func(ctx context.Context) (string, error) {
-		txEventually(t, "the call's own lease is renewed", func() bool {
-			return testdb.Value[bool](t, r.pool, "SELECT alive_until > started_at + interval '3 s' FROM idem_steps")
-		})
 		proxy.SetDown(true)
 		<-ctx.Done()
 		return "", context.Cause(ctx)
@@ -144,9 +141,23 @@ func TestACallThatWasCutOffCountsAsAliveForAsLongAsItRan(t *testing.T) {
 
 	patient := idem.Request{Key: txKey.Key, Input: txKey.Input, Wait: patience}
 	txWantErr(t, txErr(r.do(patient, wiring(b.wire(time.Hour)))), idem.ErrInProgress)
+	if !testdb.Value[bool](t, r.pool, "SELECT alive_until BETWEEN claimed_at AND now() FROM idem_steps, idem_keys") {
+		t.Error("the call does not count as alive until the takeover")
+	}
 	r.ageCalls(time.Hour)
 	txMust(t, txErr(r.do(txKey, wiring(b.wire(time.Hour)))))
 	b.wantAsked(t, "find find call")
+}
+
+func TestACallOutlivesALockOnItsKeysRow(t *testing.T) {
+	t.Parallel()
+	const lease = 3 * time.Second
+	r := txSetup(t, idem.Config{Lease: lease})
+	_, err := r.do(txKey, wiring(idem.Once[string]{Call: func(ctx context.Context) (string, error) {
+		testdb.Exec(t, r.pool, "SELECT pg_sleep($1) FROM (SELECT FROM idem_keys FOR UPDATE) AS locked", lease.Seconds())
+		return "", context.Cause(ctx)
+	}}))
+	txMust(t, err)
 }
 
 func TestAStepDoesNotRepeatWhatWasAStepOnce(t *testing.T) {

@@ -48,7 +48,11 @@ func (a *Attempt) restore(p store.Progress) (err error) {
 	for _, step := range p.Steps {
 		s := a.entry(step.Name, step.Kind)
 		a.last = max(a.last, step.Position)
-		s.record, s.quietAt = step.Step, time.Now().Add(step.AliveFor)
+		s.record, s.quietAt = step.Step, time.Now().Add(min(step.AliveFor, 0))
+		if step.AliveFor > 0 { // the call never reported its end, and has been cancelled by now
+			s.record.Revision, s.record.AliveFor = step.Revision+1, 0
+			a.unwritten[step.Name] = s.record
+		}
 		if step.Result == nil {
 			continue
 		}

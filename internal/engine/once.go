@@ -27,21 +27,18 @@ func StepOnce(ctx context.Context, name string, once Once) ([]byte, error) {
 	})
 }
 
-// callOnce makes the call under a lease of its own, in the step's row. So after a crash that row
-// says until when the call may have been alive.
+// callOnce first records the call as alive for as long as any attempt can run. Its end, or else the
+// takeover of its key, cuts that short.
 func (a *Attempt) callOnce(ctx context.Context, s *entry) ([]byte, error) {
-	sent := time.Now()
-	alive := a.revise(s, func(r *store.Step) { r.Started, r.Pending, r.AliveFor = true, true, a.engine.cfg.Lease })
+	longest := a.engine.cfg.MaxRun + a.engine.cfg.Lease
+	alive := a.revise(s, func(r *store.Step) { r.Started, r.Pending, r.AliveFor = true, true, longest })
 	if err := a.startStep(ctx, alive, false); err != nil {
 		a.recordLater(a.revise(s, markAnswered)) // the start may have been written all the same
 		return nil, err
 	}
 
 	a.setFailure(s, neverReturned)
-	callCtx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	defer a.engine.keepLease(sent, func(ctx context.Context) error { return a.write(ctx, alive, false) }, cancel).stop()
-	end := stepEnding(s.once.Call(callCtx).own(ctx), store.KindStep)
+	end := stepEnding(s.once.Call(ctx).own(ctx), store.KindStep)
 	if !end.How.hasResult() {
 		record := a.revise(s, func(r *store.Step) {
 			r.Pending, r.AliveFor = end.How != HadNoEffect, 0
@@ -49,7 +46,7 @@ func (a *Attempt) callOnce(ctx context.Context, s *entry) ([]byte, error) {
 		})
 		_ = a.record(record) // the call's own error says more
 	}
-	return a.endStep(callCtx, s, end)
+	return a.endStep(ctx, s, end)
 }
 
 func markAnswered(record *store.Step) { record.Pending = false }
