@@ -40,7 +40,7 @@ type ClaimKeyParams struct {
 	LeaseMs        int64
 }
 
-// For Citus and for an operation, where ReadKey follows it.
+// For an operation, and in place of an expired key. ReadKey follows it.
 func (q *Queries) ClaimKey(ctx context.Context, arg ClaimKeyParams) error {
 	_, err := q.db.Exec(ctx, claimKey,
 		arg.Token,
@@ -323,6 +323,59 @@ type ForgetKeyParams struct {
 func (q *Queries) ForgetKey(ctx context.Context, arg ForgetKeyParams) error {
 	_, err := q.db.Exec(ctx, forgetKey, arg.Key, arg.Scope, arg.Token)
 	return err
+}
+
+const insertKey = `-- name: InsertKey :execrows
+INSERT INTO idem_keys (
+    token, key, scope, fingerprint, operation, operation_named, labels, at_most_once, retention_ms,
+    status, attempts, owner, created_at, claimed_at, updated_at, lease_until, retry_until, expires_at
+)
+VALUES (
+    $1::bigint, $2::text, $3::text, $4::bytea,
+    $5::text, $6::boolean, nullif($7::text, '')::jsonb,
+    $8::boolean, $9::bigint,
+    'running', 1, $10::text, statement_timestamp(), statement_timestamp(), statement_timestamp(),
+    statement_timestamp() + $11::bigint * interval '1 ms',
+    statement_timestamp() + $9::bigint * interval '1 ms',
+    statement_timestamp() + $9::bigint * interval '1 ms'
+)
+ON CONFLICT (key, scope) DO NOTHING
+`
+
+type InsertKeyParams struct {
+	Token          int64
+	Key            string
+	Scope          string
+	Fingerprint    []byte
+	Operation      string
+	OperationNamed bool
+	Labels         string
+	AtMostOnce     bool
+	RetentionMs    int64
+	Owner          string
+	LeaseMs        int64
+}
+
+// For Citus, which sends VALUES straight to a worker and takes six times as long over a SELECT.
+// VALUES cannot ask for the key's lock, so ShareKeyLock goes first.
+func (q *Queries) InsertKey(ctx context.Context, arg InsertKeyParams) (int64, error) {
+	result, err := q.db.Exec(ctx, insertKey,
+		arg.Token,
+		arg.Key,
+		arg.Scope,
+		arg.Fingerprint,
+		arg.Operation,
+		arg.OperationNamed,
+		arg.Labels,
+		arg.AtMostOnce,
+		arg.RetentionMs,
+		arg.Owner,
+		arg.LeaseMs,
+	)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected(), nil
 }
 
 const readKey = `-- name: ReadKey :one

@@ -77,19 +77,26 @@ func (q *Queries) ClaimKeyInTx(ctx context.Context, arg ClaimKeyInTxParams) (int
 	return result.RowsAffected(), nil
 }
 
-const endClaim = `-- name: EndClaim :exec
-SELECT
-    set_config('lock_timeout', current_setting('pgidem.lock_timeout'), true),
-    CASE WHEN current_setting('citus.version', true) IS NOT NULL THEN idem_set_workers_lock_timeout(NULL) END,
-    CASE WHEN $1::text <> '0' THEN
-        set_config('idle_in_transaction_session_timeout', $1::text, true)
-    END
+const endClaim = `-- name: EndClaim :one
+SELECT coalesce(pg_current_xact_id_if_assigned(), '0')::text::bigint
+FROM (
+    SELECT
+        set_config('lock_timeout', current_setting('pgidem.lock_timeout'), true),
+        CASE WHEN current_setting('citus.version', true) IS NOT NULL THEN idem_set_workers_lock_timeout(NULL) END,
+        CASE WHEN $1::text <> '0' THEN
+            set_config('idle_in_transaction_session_timeout', $1::text, true)
+        END
+    OFFSET 0 -- keeps the subquery whole
+) AS restored
 `
 
-// Also limits idling, unless the transaction is the caller's.
-func (q *Queries) EndClaim(ctx context.Context, idleMs string) error {
-	_, err := q.db.Exec(ctx, endClaim, idleMs)
-	return err
+// Also limits idling, unless the transaction is the caller's. Returns the transaction's ID, or zero
+// if it has written nothing on this server.
+func (q *Queries) EndClaim(ctx context.Context, idleMs string) (int64, error) {
+	row := q.db.QueryRow(ctx, endClaim, idleMs)
+	var column_1 int64
+	err := row.Scan(&column_1)
+	return column_1, err
 }
 
 const lockKey = `-- name: LockKey :exec
@@ -107,6 +114,21 @@ type LockKeyParams struct {
 // without once its transaction has many.
 func (q *Queries) LockKey(ctx context.Context, arg LockKeyParams) error {
 	_, err := q.db.Exec(ctx, lockKey, arg.Key, arg.Scope, arg.ForClaim)
+	return err
+}
+
+const shareKeyLock = `-- name: ShareKeyLock :exec
+SELECT pg_advisory_xact_lock_shared(idem_lock_id($1::text, $2::text))
+`
+
+type ShareKeyLockParams struct {
+	Key   string
+	Scope string
+}
+
+// Waits as LockKey does, but not for others who share it.
+func (q *Queries) ShareKeyLock(ctx context.Context, arg ShareKeyLockParams) error {
+	_, err := q.db.Exec(ctx, shareKeyLock, arg.Key, arg.Scope)
 	return err
 }
 

@@ -108,7 +108,7 @@ SELECT i.token, 'running', 'running', 1, i.at_most_once, statement_timestamp(), 
 FROM inserted i;
 
 -- name: ClaimKey :exec
--- For Citus and for an operation, where ReadKey follows it.
+-- For an operation, and in place of an expired key. ReadKey follows it.
 INSERT INTO idem_keys (
     token, key, scope, fingerprint, operation, operation_named, labels, at_most_once, retention_ms, format,
     status, attempts, owner, created_at, claimed_at, updated_at, lease_until, retry_until, expires_at
@@ -122,6 +122,24 @@ SELECT
     statement_timestamp() + sqlc.arg(retention_ms)::bigint * interval '1 ms',
     statement_timestamp() + sqlc.arg(retention_ms)::bigint * interval '1 ms'
 WHERE pg_try_advisory_xact_lock(idem_lock_id(sqlc.arg(key)::text, sqlc.arg(scope)::text))
+ON CONFLICT (key, scope) DO NOTHING;
+
+-- name: InsertKey :execrows
+-- For Citus, which sends VALUES straight to a worker and takes six times as long over a SELECT.
+-- VALUES cannot ask for the key's lock, so ShareKeyLock goes first.
+INSERT INTO idem_keys (
+    token, key, scope, fingerprint, operation, operation_named, labels, at_most_once, retention_ms,
+    status, attempts, owner, created_at, claimed_at, updated_at, lease_until, retry_until, expires_at
+)
+VALUES (
+    sqlc.arg(token)::bigint, sqlc.arg(key)::text, sqlc.arg(scope)::text, sqlc.arg(fingerprint)::bytea,
+    sqlc.arg(operation)::text, sqlc.arg(operation_named)::boolean, nullif(sqlc.arg(labels)::text, '')::jsonb,
+    sqlc.arg(at_most_once)::boolean, sqlc.arg(retention_ms)::bigint,
+    'running', 1, sqlc.arg(owner)::text, statement_timestamp(), statement_timestamp(), statement_timestamp(),
+    statement_timestamp() + sqlc.arg(lease_ms)::bigint * interval '1 ms',
+    statement_timestamp() + sqlc.arg(retention_ms)::bigint * interval '1 ms',
+    statement_timestamp() + sqlc.arg(retention_ms)::bigint * interval '1 ms'
+)
 ON CONFLICT (key, scope) DO NOTHING;
 
 -- name: ReadKey :one

@@ -31,20 +31,29 @@ ON CONFLICT (key, scope) DO NOTHING
 -- Without this, Citus counts a row that conflicted.
 RETURNING true;
 
--- name: EndClaim :exec
--- Also limits idling, unless the transaction is the caller's.
-SELECT
-    set_config('lock_timeout', current_setting('pgidem.lock_timeout'), true),
-    CASE WHEN current_setting('citus.version', true) IS NOT NULL THEN idem_set_workers_lock_timeout(NULL) END,
-    CASE WHEN sqlc.arg(idle_ms)::text <> '0' THEN
-        set_config('idle_in_transaction_session_timeout', sqlc.arg(idle_ms)::text, true)
-    END;
+-- name: EndClaim :one
+-- Also limits idling, unless the transaction is the caller's. Returns the transaction's ID, or zero
+-- if it has written nothing on this server.
+SELECT coalesce(pg_current_xact_id_if_assigned(), '0')::text::bigint
+FROM (
+    SELECT
+        set_config('lock_timeout', current_setting('pgidem.lock_timeout'), true),
+        CASE WHEN current_setting('citus.version', true) IS NOT NULL THEN idem_set_workers_lock_timeout(NULL) END,
+        CASE WHEN sqlc.arg(idle_ms)::text <> '0' THEN
+            set_config('idle_in_transaction_session_timeout', sqlc.arg(idle_ms)::text, true)
+        END
+    OFFSET 0 -- keeps the subquery whole
+) AS restored;
 
 -- name: LockKey :exec
 -- Takes the key's advisory lock, waiting for the transaction that holds it to end. A claim does
 -- without once its transaction has many.
 SELECT pg_advisory_xact_lock(idem_lock_id(sqlc.arg(key)::text, sqlc.arg(scope)::text))
 WHERE NOT sqlc.arg(for_claim)::boolean OR nullif(current_setting('pgidem.locks', true), '')::int <= 64;
+
+-- name: ShareKeyLock :exec
+-- Waits as LockKey does, but not for others who share it.
+SELECT pg_advisory_xact_lock_shared(idem_lock_id(sqlc.arg(key)::text, sqlc.arg(scope)::text));
 
 -- name: TransactionID :one
 SELECT pg_current_xact_id()::text::bigint;

@@ -1,8 +1,6 @@
 package jsonvalue
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
 	"reflect"
 )
@@ -13,9 +11,7 @@ import (
 // any object. The target must point to a zero value.
 func Decode(encoded []byte, target any) error {
 	// Usually the type is the one that was saved, and reads every member.
-	strict := json.NewDecoder(bytes.NewReader(encoded))
-	strict.DisallowUnknownFields()
-	if unmarshal(strict, target) == nil {
+	if unmarshal(encoded, target, true) == nil {
 		return nil
 	}
 

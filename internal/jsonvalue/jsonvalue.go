@@ -11,7 +11,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"reflect"
 	"unicode/utf8"
 )
@@ -45,17 +44,21 @@ func Marshal(value any) (encoded []byte, err error) {
 // Unmarshal decodes JSON into what target points to. A number in an interface value becomes a
 // float64 as usual, unless that could change it: then it becomes a json.Number.
 func Unmarshal(encoded []byte, target any) error {
-	return unmarshal(json.NewDecoder(bytes.NewReader(encoded)), target)
+	return unmarshal(encoded, target, false)
 }
 
-func unmarshal(decoder *json.Decoder, target any) (err error) {
+func unmarshal(encoded []byte, target any, strict bool) (err error) {
 	defer catch(&err, target)
 
+	decoder := json.NewDecoder(bytes.NewReader(encoded))
 	decoder.UseNumber()
+	if strict {
+		decoder.DisallowUnknownFields()
+	}
 	if err := decoder.Decode(target); err != nil {
 		return err
 	}
-	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+	if rest := encoded[decoder.InputOffset():]; len(bytes.TrimLeft(rest, " \t\r\n")) > 0 {
 		return errors.New("there is data after the JSON value")
 	}
 	restoreFloats(reflect.ValueOf(target))

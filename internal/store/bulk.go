@@ -28,9 +28,7 @@ type BulkKey struct {
 func (t *Tx) Bulk(result []byte) *Bulk {
 	b := &Bulk{tx: t, result: result}
 	if t.idleLimit > 0 {
-		b.unsent = append(b.unsent, func(ctx context.Context, conn db.DBTX) error {
-			return db.New(conn).LimitIdling(ctx, setting(t.idleLimit))
-		})
+		b.unsent = append(b.unsent, exec((*db.Queries).LimitIdling, setting(t.idleLimit)))
 	}
 	b.unsent = append(b.unsent, control("SAVEPOINT pgidem_bulk"))
 	return b
@@ -59,10 +57,7 @@ func (b *Bulk) Insert(ctx context.Context, keys []BulkKey, wait time.Duration) (
 	if !slices.ContainsFunc(keys, func(k BulkKey) bool { return !bytes.Equal(k.Fingerprint, keys[0].Fingerprint) }) {
 		params.Fingerprints = params.Fingerprints[:1]
 	}
-	err = b.try(ctx, wait, append(statements, func(ctx context.Context, conn db.DBTX) (err error) {
-		inserted, err = db.New(conn).InsertDoneKeys(ctx, params)
-		return err
-	}))
+	err = b.try(ctx, wait, append(statements, into(&inserted, (*db.Queries).InsertDoneKeys, params)))
 	return inserted, err
 }
 

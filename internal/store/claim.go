@@ -36,6 +36,11 @@ type Claim struct {
 // MayHold reports whether anything sent for the claim took effect, or still may.
 func (c *Claim) MayHold() bool { return c.insert != nil || c.resumed != nil }
 
+// freshRow is the row that the claim inserts.
+func (c *Claim) freshRow() Row {
+	return Row{Token: c.Token, State: StateRunning, Status: statusRunning, Attempts: 1, AtMostOnce: c.AtMostOnce}
+}
+
 // Claim inserts the key if it is new, and returns its row as it then stands. The claim has won if
 // that row has its token.
 func (s *Store) Claim(ctx context.Context, c *Claim) (Row, error) { return s.claimAfter(ctx, c, nil) }
@@ -64,14 +69,20 @@ func (s *Store) claimAfter(ctx context.Context, c *Claim, first []statement) (Ro
 	if errors.Is(err, errOverloaded) {
 		c.insert = nil
 	}
-	if err != nil && !errors.Is(err, ErrBusy) {
-		return Row{}, err
+	var row Row
+	locked := errors.Is(err, ErrBusy)
+	switch {
+	case locked: // and a read waits for no row
+		row, err = s.Read(ctx, c.ID)
+	case err != nil:
+	case j.row.State == StateNone && s.citus.Load():
+		row, err = s.readInBatch(ctx, c.ID)
+		j.row, j.err = row, err // for Undo
+	default:
+		row = j.row
 	}
-	row, locked := j.row, err != nil
-	if locked { // the insert met a lock, and a read waits for no row
-		if row, err = s.Read(ctx, c.ID); err != nil {
-			return Row{}, err
-		}
+	if err != nil {
+		return Row{}, err
 	}
 	if c.SentAt.IsZero() {
 		c.SentAt = j.sentAt
@@ -113,20 +124,20 @@ func (s *Store) claimLoneKey(c *Claim, row *Row) statement {
 }
 
 func (s *Store) claimKeys(jobs []*job) statement {
-	byToken := make(map[int64]*job, len(jobs))
-	params := db.ClaimKeysParams{Owner: s.cfg.Owner, LeaseMs: milliseconds(s.cfg.Lease), MaxResultBytes: maxGroupedResult}
-	for _, j := range jobs {
+	n := len(jobs)
+	byToken := make(map[int64]*job, n)
+	params := db.ClaimKeysParams{
+		Owner: s.cfg.Owner, LeaseMs: milliseconds(s.cfg.Lease), MaxResultBytes: maxGroupedResult,
+		Tokens: make([]int64, n), Keys: make([]string, n), Scopes: make([]string, n), Fingerprints: make([][]byte, n),
+		Operations: make([]string, n), OperationNamed: make([]bool, n), Labels: make([]string, n),
+		AtMostOnce: make([]bool, n), RetentionMs: make([]int64, n),
+	}
+	for i, j := range jobs {
 		c := j.claim
 		byToken[c.Token] = j
-		params.Tokens = append(params.Tokens, c.Token)
-		params.Keys = append(params.Keys, c.Key)
-		params.Scopes = append(params.Scopes, c.Scope)
-		params.Fingerprints = append(params.Fingerprints, c.Fingerprint)
-		params.Operations = append(params.Operations, c.Operation)
-		params.OperationNamed = append(params.OperationNamed, c.OperationNamed)
-		params.Labels = append(params.Labels, c.Labels)
-		params.AtMostOnce = append(params.AtMostOnce, c.AtMostOnce)
-		params.RetentionMs = append(params.RetentionMs, milliseconds(c.Retention))
+		params.Tokens[i], params.Keys[i], params.Scopes[i], params.Fingerprints[i] = c.Token, c.Key, c.Scope, c.Fingerprint
+		params.Operations[i], params.OperationNamed[i], params.Labels[i] = c.Operation, c.OperationNamed, c.Labels
+		params.AtMostOnce[i], params.RetentionMs[i] = c.AtMostOnce, milliseconds(c.Retention)
 	}
 	return func(ctx context.Context, conn db.DBTX) error {
 		rows, err := db.New(conn).ClaimKeys(ctx, params)

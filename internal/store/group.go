@@ -158,7 +158,7 @@ func (s *Store) singleKeyStatements(j *job) []statement {
 	case j.claim == nil:
 		return saveKey(j.save, &j.written)
 	case s.citus.Load():
-		return []statement{s.claimKey(j.claim), readKey(j.claim.ID, &j.row)}
+		return s.insertKey(j.claim, &j.row)
 	default:
 		return []statement{s.claimLoneKey(j.claim, &j.row)}
 	}

@@ -102,19 +102,13 @@ func (s *Store) Forget(ctx context.Context, h Hold) error {
 }
 
 func forgetKey(h Hold) statement {
-	return func(ctx context.Context, conn db.DBTX) error {
-		return db.New(conn).ForgetKey(ctx, db.ForgetKeyParams{Key: h.Key, Scope: h.Scope, Token: h.Token})
-	}
+	return exec((*db.Queries).ForgetKey, db.ForgetKeyParams{Key: h.Key, Scope: h.Scope, Token: h.Token})
 }
 
 func lockKey(id ID) statement {
-	return func(ctx context.Context, conn db.DBTX) error {
-		return db.New(conn).LockKey(ctx, db.LockKeyParams{Key: id.Key, Scope: id.Scope})
-	}
+	return exec((*db.Queries).LockKey, db.LockKeyParams{Key: id.Key, Scope: id.Scope})
 }
 
 func lockKeyForClaim(id ID) statement {
-	return func(ctx context.Context, conn db.DBTX) error {
-		return db.New(conn).LockKey(ctx, db.LockKeyParams{Key: id.Key, Scope: id.Scope, ForClaim: true})
-	}
+	return exec((*db.Queries).LockKey, db.LockKeyParams{Key: id.Key, Scope: id.Scope, ForClaim: true})
 }

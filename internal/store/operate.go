@@ -47,18 +47,8 @@ func read[T any](ctx context.Context, s *Store, query func(*db.Queries, context.
 	return inspect(ctx, s, func(q *db.Queries, ctx context.Context, _ any) (T, error) { return query(q, ctx) }, nil)
 }
 
-// detectCitus is the statement that sets s.citus.
-func (s *Store) detectCitus(ctx context.Context, conn db.DBTX) error {
-	citus, err := db.New(conn).HasCitus(ctx)
-	if citus {
-		s.citus.Store(true)
-	}
-	return err
-}
-
 func planAfresh(lockTimeout time.Duration) statement {
-	ms := setting(lockTimeout)
-	return func(ctx context.Context, conn db.DBTX) error { return db.New(conn).PlanAfresh(ctx, ms) }
+	return exec((*db.Queries).PlanAfresh, setting(lockTimeout))
 }
 
 // A Version is a key as an operator saw it.
@@ -102,12 +92,10 @@ func override(o Override, seized *int64) []statement {
 		Key: hold.Key, Scope: hold.Scope, Token: hold.Token, RetentionMs: milliseconds(o.Retention),
 		SeenToken: o.Seen.Token, SeenStatus: string(o.Seen.Status), SeenUpdatedAt: o.Seen.UpdatedAt,
 	})
-	record := func(ctx context.Context, conn db.DBTX) error {
-		return db.New(conn).RecordAudit(ctx, db.RecordAuditParams{
-			Key: hold.Key, Scope: hold.Scope, Token: hold.Token, PreviousState: string(o.Seen.State),
-			Action: o.Audit.Action, Step: o.Audit.Step, Actor: o.Audit.Actor, Reason: o.Audit.Reason,
-		})
-	}
+	record := exec((*db.Queries).RecordAudit, db.RecordAuditParams{
+		Key: hold.Key, Scope: hold.Scope, Token: hold.Token, PreviousState: string(o.Seen.State),
+		Action: o.Audit.Action, Step: o.Audit.Step, Actor: o.Audit.Actor, Reason: o.Audit.Reason,
+	})
 	statements := []statement{exec((*db.Queries).AwaitSteps, db.AwaitStepsParams(hold.ID)), seize}
 	if o.Audit.Action != "" {
 		statements = append(statements, record)

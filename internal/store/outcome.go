@@ -46,9 +46,10 @@ func (t *Tx) requireRolledBack(ctx context.Context) error {
 	}
 }
 
-// sendLast sends the last statements of a transaction that holds its own claim, and reads its ID.
+// sendLast sends the last statements of a transaction that holds its own claim, and reads its ID
+// unless the claim has.
 func (t *Tx) sendLast(ctx context.Context, statements ...statement) error {
-	if t.Own {
+	if t.Own && t.id == 0 {
 		statements = append(statements, func(ctx context.Context, conn db.DBTX) (err error) {
 			t.id, err = db.New(conn).TransactionID(ctx)
 			return err

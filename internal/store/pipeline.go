@@ -26,20 +26,24 @@ func control(command string) statement {
 // exec is the statement that runs one of sqlc's queries which has no answer.
 func exec[P any](query func(*db.Queries, context.Context, P) error, params P) statement {
 	return func(ctx context.Context, conn db.DBTX) error {
-		if _, ok := conn.(reading); ok { // spares the second pass the arguments
-			_, err := conn.Exec(ctx, "")
-			return err
-		}
-		return query(db.New(conn), ctx, params)
+		return query(db.New(conn), ctx, toSend(conn, params))
 	}
 }
 
 // into is the statement that runs one of sqlc's queries, and keeps its answer.
 func into[P, T any](answer *T, query func(*db.Queries, context.Context, P) (T, error), params P) statement {
 	return func(ctx context.Context, conn db.DBTX) (err error) {
-		*answer, err = query(db.New(conn), ctx, params)
+		*answer, err = query(db.New(conn), ctx, toSend(conn, params))
 		return err
 	}
+}
+
+// toSend returns params, or zeros on the pass that only reads: those take no allocation to pass.
+func toSend[P any](conn db.DBTX, params P) (sent P) {
+	if _, ok := conn.(reading); ok {
+		return sent
+	}
+	return params
 }
 
 // intoOptional is into for a query that may find no row, which leaves the answer zero.

@@ -10,13 +10,11 @@ import (
 // Reserve inserts the key as open for validFor if it is new, and returns its row as it then stands.
 func (s *Store) Reserve(ctx context.Context, c *Claim, validFor time.Duration) (Row, error) {
 	var row Row
-	err := s.writeKey(ctx, c.ID, func(ctx context.Context, conn db.DBTX) error {
-		return db.New(conn).ReserveKey(ctx, db.ReserveKeyParams{
-			Token: c.Token, Key: c.Key, Scope: c.Scope, Fingerprint: c.Fingerprint, Operation: c.Operation,
-			Labels: c.Labels, AtMostOnce: c.AtMostOnce, RetentionMs: milliseconds(c.Retention),
-			Owner: s.cfg.Owner, ValidMs: milliseconds(validFor),
-		})
-	}, readKey(c.ID, &row))
+	err := s.writeKey(ctx, c.ID, exec((*db.Queries).ReserveKey, db.ReserveKeyParams{
+		Token: c.Token, Key: c.Key, Scope: c.Scope, Fingerprint: c.Fingerprint, Operation: c.Operation,
+		Labels: c.Labels, AtMostOnce: c.AtMostOnce, RetentionMs: milliseconds(c.Retention),
+		Owner: s.cfg.Owner, ValidMs: milliseconds(validFor),
+	}), readKey(c.ID, &row))
 	return row, err
 }
 
@@ -24,10 +22,8 @@ func (s *Store) Reserve(ctx context.Context, c *Claim, validFor time.Duration) (
 // and returns the key's row as it then stands.
 func (s *Store) Revoke(ctx context.Context, c *Claim, seen Row) (Row, error) {
 	var row Row
-	err := s.writeKey(ctx, c.ID, func(ctx context.Context, conn db.DBTX) error {
-		return db.New(conn).RevokeKey(ctx, db.RevokeKeyParams{
-			Token: c.Token, Key: c.Key, Scope: c.Scope, SeenToken: seen.Token, RetentionMs: milliseconds(c.Retention),
-		})
-	}, readKey(c.ID, &row))
+	err := s.writeKey(ctx, c.ID, exec((*db.Queries).RevokeKey, db.RevokeKeyParams{
+		Token: c.Token, Key: c.Key, Scope: c.Scope, SeenToken: seen.Token, RetentionMs: milliseconds(c.Retention),
+	}), readKey(c.ID, &row))
 	return row, err
 }

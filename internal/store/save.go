@@ -57,16 +57,16 @@ func saveKey(save *Save, written *bool) []statement {
 }
 
 func saveKeys(jobs []*job) statement {
-	var params db.SaveKeysParams
-	for _, j := range jobs {
+	n := len(jobs)
+	params := db.SaveKeysParams{
+		Tokens: make([]int64, n), Keys: make([]string, n), Scopes: make([]string, n),
+		Statuses: make([]string, n), Results: make([][]byte, n), Errors: make([]string, n), RetentionMs: make([]int64, n),
+	}
+	for i, j := range jobs {
 		save := j.save
-		params.Tokens = append(params.Tokens, save.Token)
-		params.Keys = append(params.Keys, save.Key)
-		params.Scopes = append(params.Scopes, save.Scope)
-		params.Statuses = append(params.Statuses, string(save.Status))
-		params.Results = append(params.Results, save.Result)
-		params.Errors = append(params.Errors, save.Error)
-		params.RetentionMs = append(params.RetentionMs, milliseconds(save.Retention))
+		params.Tokens[i], params.Keys[i], params.Scopes[i] = save.Token, save.Key, save.Scope
+		params.Statuses[i], params.Results[i], params.Errors[i] = string(save.Status), save.Result, save.Error
+		params.RetentionMs[i] = milliseconds(save.Retention)
 	}
 	return func(ctx context.Context, conn db.DBTX) error {
 		saved, err := db.New(conn).SaveKeys(ctx, params)

@@ -54,7 +54,7 @@ type Store struct {
 	renewals     *batch.Batcher[*renewal]
 	blocked      blockedKeys
 
-	// citus is set on connecting. Citus cannot plan the statements that take many keys.
+	// citus is set on connecting.
 	citus atomic.Bool
 	// ownTable is known only where RequireSameTables has needed it.
 	ownTable atomic.Pointer[keyTable]
@@ -80,7 +80,7 @@ func New(pool *pgxpool.Pool, cfg Config) *Store {
 func (s *Store) newBatcher(class conns.Class) *batch.Batcher[*job] {
 	return batch.New(batch.Config[*job]{
 		Lanes: class.Share(), MaxItems: maxBatchItems, MaxBytes: maxBatchBytes,
-		Size:  func(j *job) int { return j.bytes },
+		Size:  s.weigh,
 		Flush: func(jobs []*job) { s.flush(class, jobs) },
 	})
 }

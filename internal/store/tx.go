@@ -36,7 +36,7 @@ type Tx struct {
 	// idleLimit, which a claim sets unless it is zero, has the server end a transaction whose
 	// holder has stopped, and free its locks.
 	idleLimit time.Duration
-	id        int64 // Postgres's, once sendLast has read it
+	id        int64 // Postgres's, or zero until it has been read
 }
 
 // Begin starts a transaction on the application's pool.
@@ -121,8 +121,7 @@ func HadFailed(err error) bool { return conns.SQLState(err) == pgerrcode.InFaile
 
 // pinned surrounds statements with the SDK's settings, and leaves the user's as they were.
 func pinned(lockTimeout time.Duration, statements ...statement) []statement {
-	ms := setting(lockTimeout)
-	borrow := func(ctx context.Context, conn db.DBTX) error { return db.New(conn).BorrowSettings(ctx, ms) }
+	borrow := exec((*db.Queries).BorrowSettings, setting(lockTimeout))
 	restore := func(ctx context.Context, conn db.DBTX) error { return db.New(conn).RestoreSettings(ctx) }
 	return slices.Concat([]statement{borrow}, statements, []statement{restore})
 }

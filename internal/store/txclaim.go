@@ -16,20 +16,17 @@ var (
 // Claim is Store.Claim inside the transaction.
 func (t *Tx) Claim(ctx context.Context, c *Claim) (Row, error) {
 	var inserted int64
-	claim := func(ctx context.Context, conn db.DBTX) (err error) {
-		inserted, err = db.New(conn).ClaimKeyInTx(ctx, db.ClaimKeyInTxParams{
-			Token: c.Token, Key: c.Key, Scope: c.Scope, Fingerprint: c.Fingerprint, Operation: c.Operation, OperationNamed: c.OperationNamed,
-			Labels: c.Labels, AtMostOnce: c.AtMostOnce, RetentionMs: milliseconds(c.Retention),
-			Owner: t.store.cfg.Owner, LeaseMs: milliseconds(t.store.cfg.Lease), LockTimeoutMs: setting(briefWait),
-		})
-		return err
-	}
-	endClaim := func(ctx context.Context, conn db.DBTX) error { return db.New(conn).EndClaim(ctx, setting(t.idleLimit)) }
+	claim := into(&inserted, (*db.Queries).ClaimKeyInTx, db.ClaimKeyInTxParams{
+		Token: c.Token, Key: c.Key, Scope: c.Scope, Fingerprint: c.Fingerprint, Operation: c.Operation, OperationNamed: c.OperationNamed,
+		Labels: c.Labels, AtMostOnce: c.AtMostOnce, RetentionMs: milliseconds(c.Retention),
+		Owner: t.store.cfg.Owner, LeaseMs: milliseconds(t.store.cfg.Lease), LockTimeoutMs: setting(briefWait),
+	})
+	endClaim := into(&t.id, (*db.Queries).EndClaim, setting(t.idleLimit))
 	if err := t.send(ctx, claim, endClaim, startWork); err != nil {
 		return Row{}, err
 	}
 	if inserted == 1 {
-		return Row{Token: c.Token, State: StateRunning, Attempts: 1}, nil
+		return c.freshRow(), nil
 	}
 	var row Row
 	if err := t.send(ctx, append([]statement{endWork}, pinned(briefWait, readKey(c.ID, &row))...)...); err != nil {
@@ -68,12 +65,9 @@ func (t *Tx) UndoWork(ctx context.Context) error {
 // SaveOwn writes the result of the claim that this transaction won.
 func (t *Tx) SaveOwn(ctx context.Context, save *Save) error {
 	var rows int64
-	err := t.sendLast(ctx, endWork, func(ctx context.Context, conn db.DBTX) (err error) {
-		rows, err = db.New(conn).SaveOwnKey(ctx, db.SaveOwnKeyParams{
-			Token: save.Token, Key: save.Key, Scope: save.Scope, Result: save.Result, RetentionMs: milliseconds(save.Retention),
-		})
-		return err
-	})
+	err := t.sendLast(ctx, endWork, into(&rows, (*db.Queries).SaveOwnKey, db.SaveOwnKeyParams{
+		Token: save.Token, Key: save.Key, Scope: save.Scope, Result: save.Result, RetentionMs: milliseconds(save.Retention),
+	}))
 	if err == nil && rows == 0 {
 		return ErrNotHeld
 	}
