@@ -21,7 +21,7 @@ type Call struct {
 	Labels      func() map[string]string // may be nil
 }
 
-// A Response is the answer to a [Call], as it is saved. Its status decides whether it is.
+// A Response is the answer to a [Call]. Its status decides whether it is saved.
 type Response struct {
 	Status          int
 	Header, Trailer http.Header
