@@ -27,8 +27,8 @@ func pinSettings(lockTimeout time.Duration) statement {
 	return exec((*db.Queries).PinSettings, setting(lockTimeout))
 }
 
-// commit runs statements as one transaction in one round trip, on a connection of the Store's
-// own. If the connection is lost they are sent again: each recognises its own token.
+// commit runs statements as one transaction, on a connection of the Store's own. If the connection
+// is lost they are sent again: each recognises its own token.
 func (s *Store) commit(ctx context.Context, class conns.Class, lockTimeout time.Duration, statements ...statement) error {
 	return describe(s.own.Send(ctx, class, func(ctx context.Context, conn *pgx.Conn) (err error) {
 		if class == conns.Grouped && len(statements) == 1 && isPinned(conn) { // a transaction by itself
@@ -47,6 +47,13 @@ func (s *Store) transact(ctx context.Context, conn *pgx.Conn, lockTimeout time.D
 	all := append(make([]statement, 0, len(statements)+3), begin)
 	if lockTimeout != briefWait || !isPinned(conn) {
 		all = append(all, pinSettings(lockTimeout))
+	}
+	// pgx prepares a pipeline before any of it runs, so under the session's shorter lock timeout.
+	if lockTimeout > briefWait && isPinned(conn) {
+		if err := s.pipeline(ctx, conn, all...); err != nil {
+			return err
+		}
+		all = nil
 	}
 	return s.pipeline(ctx, conn, append(append(all, statements...), commit)...)
 }

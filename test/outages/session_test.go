@@ -2,6 +2,7 @@ package outages
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -47,6 +48,26 @@ func TestEveryWriteHasItsSettingsAndTheApplicationKeepsItsOwn(t *testing.T) {
 				}
 				return nil
 			})
+		})
+	}
+}
+
+// A migration locks the table for longer than the session's lock timeout.
+func TestCallsWaitForALockedTable(t *testing.T) {
+	t.Parallel()
+	for name, call := range map[string]func(*rig) error{
+		"Do":    func(r *rig) error { return r.do(r.ctx()) },
+		"Check": func(r *rig) error { return r.client.Check(r.ctx()) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, idem.Config{})
+			migration, err := r.direct.Begin(r.ctx())
+			r.must(err)
+			_, err = migration.Exec(r.ctx(), "LOCK TABLE idem_keys")
+			r.must(err)
+			ended := make(chan error)
+			time.AfterFunc(1500*time.Millisecond, func() { ended <- migration.Commit(r.ctx()) })
+			r.must(errors.Join(call(r), <-ended))
 		})
 	}
 }
