@@ -161,7 +161,8 @@ type ClaimKeysRow struct {
 
 // ON CONFLICT waits for another transaction's uncommitted row, and an open DoTx holds one for as
 // long as its work takes. So whoever writes a key in a long transaction holds its advisory lock,
-// and a claim that cannot get that lock inserts nothing and asks again later.
+// and a claim that cannot get that lock inserts nothing and asks again later. Only InsertKey
+// waits for it, briefly.
 // Inserts the keys that are new and reads those that are not, which writes nothing and locks no
 // row. A claim that gets no row back met an uncommitted one, perhaps its twin in this very batch.
 func (q *Queries) ClaimKeys(ctx context.Context, arg ClaimKeysParams) ([]ClaimKeysRow, error) {

@@ -1,6 +1,7 @@
 -- ON CONFLICT waits for another transaction's uncommitted row, and an open DoTx holds one for as
 -- long as its work takes. So whoever writes a key in a long transaction holds its advisory lock,
--- and a claim that cannot get that lock inserts nothing and asks again later.
+-- and a claim that cannot get that lock inserts nothing and asks again later. Only InsertKey
+-- waits for it, briefly.
 
 -- name: ClaimKeys :many
 -- Inserts the keys that are new and reads those that are not, which writes nothing and locks no

@@ -82,8 +82,8 @@ func newCluster(t *testing.T, cfg idem.Config) *cluster {
 func (c *cluster) open(cfg idem.Config) {
 	c.Helper()
 	cfg.Schema = c.schema
-	c.client = testclient.New(c, c.pool, cfg)
-	c.must(c.client.Check(c.Context()))
+	c.must(testclient.New(c, c.pool, cfg).Check(c.Context()))
+	c.client = testclient.New(c, c.pool, cfg) // which learns of Citus only with its first call
 }
 
 func (c *cluster) must(err error) {
@@ -142,6 +142,16 @@ func TestDo(t *testing.T) {
 	}
 	testdb.Exec(t, c.pool, "UPDATE idem_keys SET expires_at = now()")
 	c.race(200, c.do)
+}
+
+func TestAClientsFirstCall(t *testing.T) {
+	c := newCluster(t, idem.Config{})
+	for range 2 { // a new key, and its replay
+		if run, err := c.do("first"); run != 1 || err != nil {
+			t.Fatalf("got run %d, %v", run, err)
+		}
+		c.open(idem.Config{})
+	}
 }
 
 func TestLeasesAreRenewed(t *testing.T) {
