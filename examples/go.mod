@@ -5,7 +5,7 @@ go 1.26.0
 require (
 	github.com/anthropics/anthropic-sdk-go/v2 v2.19.0
 	github.com/jackc/pgx/v5 v5.13.0
-	github.com/pgidem/pgidem v0.0.0-20261226210048-240a75611697
+	github.com/pgidem/pgidem v0.0.0-20261227115330-69a5c90a117e
 	go.uber.org/goleak v1.3.0
 )
 
