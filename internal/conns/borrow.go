@@ -33,7 +33,7 @@ func (p *Pool) Borrow(ctx context.Context, from *pgxpool.Pool) (Borrowed, error)
 		if err != nil || !isReadOnly(ctx, c.Conn()) {
 			return Borrowed{Conn: c, from: from, borrower: ctx}, err
 		}
-		// While there is no primary the application can still read through it.
+		// The connection is kept while there is no primary, since the application can still read through it.
 		if _, err := p.hear(ctx, time.Now()); err != nil || closed > from.Stat().MaxConns() {
 			c.Release()
 			return Borrowed{}, ErrReadOnly
@@ -43,7 +43,8 @@ func (p *Pool) Borrow(ctx context.Context, from *pgxpool.Pool) (Borrowed, error)
 	}
 }
 
-// isReadOnly asks only if the server has said so already. A pooler may repeat what is no longer true.
+// isReadOnly sends a query only if the connection's parameters say that it is read-only. They alone are
+// no proof, since a pooler may repeat those of an earlier server.
 func isReadOnly(ctx context.Context, c *pgx.Conn) bool {
 	if c.PgConn().ParameterStatus("in_hot_standby") != "on" && c.PgConn().ParameterStatus("default_transaction_read_only") != "on" {
 		return false
@@ -55,7 +56,7 @@ func isReadOnly(ctx context.Context, c *pgx.Conn) bool {
 }
 
 // Observe returns the error of a statement that ran under ctx. If that shows the connection dead
-// or silent, it frees the connection's place, and has the pool's idle ones prove themselves.
+// or silent, it frees the connection's place, and pings the pool's idle connections.
 func (b Borrowed) Observe(ctx context.Context, err error) error {
 	if err == nil || Classify(err) != Lost || pgconn.SafeToRetry(err) || !b.Conn.Conn().IsClosed() {
 		return err
@@ -67,7 +68,7 @@ func (b Borrowed) Observe(ctx context.Context, err error) error {
 	return err
 }
 
-// sweep closes the idle connections that answer no ping. Otherwise each would cost a call.
+// sweep closes the idle connections that answer no ping. Otherwise each would fail a call.
 func sweep(ctx context.Context, pool *pgxpool.Pool) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), pingTimeout)
 	defer cancel()

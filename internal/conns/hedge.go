@@ -43,8 +43,8 @@ func (p *Pool) Hedge(patience time.Duration, transaction func(context.Context, *
 	}
 }
 
-// try has patience to get a connection, and as much again for the answer. It takes that long to
-// fail, so that a server which refuses at once is not asked in a loop.
+// try waits up to patience for a connection, and as long again for the answer. A failure also takes
+// that long, so that a server which refuses at once is not asked in a loop.
 func (p *Pool) try(ctx context.Context, patience time.Duration, transaction func(context.Context, *pgx.Conn) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -60,14 +60,14 @@ func (p *Pool) try(ctx context.Context, patience time.Duration, transaction func
 	return err
 }
 
-// isFinal reports an outcome that another send would not change. A lock may be that of a send
-// whose commit is slow, and about to succeed.
+// isFinal reports an outcome that another send would not change. A lock timeout is not final: the
+// lock may belong to an earlier send whose commit is slow, and about to succeed.
 func isFinal(err error) bool {
 	return err == nil || Classify(err) == Refused && SQLState(err) != pgerrcode.LockNotAvailable
 }
 
-// replaceStraggler ends what the last Hedge left under way. That send may go on until its turn is
-// needed, because ending it closes a connection that may be only slow.
+// replaceStraggler cancels the send that the last Hedge left under way, and remembers next in its place.
+// That send is left alone until the next Hedge, because cancelling it closes a connection that may be only slow.
 func (p *Pool) replaceStraggler(next *context.CancelFunc) {
 	if cancel := p.straggler.Swap(next); cancel != nil {
 		(*cancel)()

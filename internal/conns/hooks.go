@@ -45,8 +45,8 @@ func recovering(hook func() error) (err error) {
 	return hook()
 }
 
-// runConnectHook passes over a hook that panics for lack of a value. Its errors count: whatever
-// fetches a password looks through its context too.
+// runConnectHook ignores the panic of a hook that has asked its context for a value. It does not ignore
+// such a hook's error, since a call that fetches a password also asks for values, and may really fail.
 func runConnectHook(ctx context.Context, hook func(context.Context) error) error {
 	asked, err := runHook(ctx, hook)
 	if asked && errors.Is(err, errPanicked) {
@@ -55,7 +55,7 @@ func runConnectHook(ctx context.Context, hook func(context.Context) error) error
 	return err
 }
 
-// Prepares reports whether the application's pool has a hook that precedes each use of a connection.
+// Prepares reports whether the application's pool has a prepare hook: PrepareConn or BeforeAcquire.
 func (p *Pool) Prepares() bool {
 	return p.cfg.PrepareConn != nil || p.cfg.BeforeAcquire != nil //nolint:staticcheck // programs still set it
 }
@@ -63,11 +63,11 @@ func (p *Pool) Prepares() bool {
 // HooksEachUse reports whether a hook may change a session's settings between its uses.
 func (p *Pool) HooksEachUse() bool { return p.Prepares() || p.cfg.AfterRelease != nil }
 
-// PreparesByCaller reports whether the hook that precedes each use has asked for a value. If so, it may set up the
-// application's connections otherwise than the Pool's, and otherwise for each caller.
+// PreparesByCaller reports whether the prepare hook has asked its context for a value. If so, it may
+// set up a connection differently for each caller.
 func (p *Pool) PreparesByCaller() bool { return p.preparesByCaller.Load() }
 
-// PrepareFor runs that hook with the caller's own context, as the application's pool would.
+// PrepareFor runs the prepare hook with the caller's own context, as the application's pool would.
 func (p *Pool) PrepareFor(caller context.Context, c *pgx.Conn) error {
 	return recovering(func() (err error) {
 		var good bool
@@ -83,8 +83,8 @@ func (p *Pool) PrepareFor(caller context.Context, c *pgx.Conn) error {
 	})
 }
 
-// prepare runs that hook for nobody in particular. One that asks for a value and then fails is
-// meant for the application's own queries, and is passed over.
+// prepare runs the prepare hook without a caller's values. A hook that asks for one and then fails is
+// meant for the application's own queries, so its error is ignored.
 func (p *Pool) prepare(ctx context.Context, c *conn) error {
 	if !p.Prepares() {
 		return nil
@@ -94,7 +94,7 @@ func (p *Pool) prepare(ctx context.Context, c *conn) error {
 		return err
 	}
 	p.preparesByCaller.Store(true)
-	if !c.usable() || p.cfg.ConnConfig.Tracer != nil && SQLState(err) != "" { // a tracer asks with every query
+	if !c.usable() || p.cfg.ConnConfig.Tracer != nil && SQLState(err) != "" { // a tracer asks for values in every query, so the server's error counts
 		return err
 	}
 	return nil

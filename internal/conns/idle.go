@@ -2,11 +2,12 @@ package conns
 
 import (
 	"context"
+	"math/rand/v2"
 	"slices"
 	"time"
 )
 
-// doubt has the idle connections prove themselves, since what one has met the others may have too.
+// doubt pings the idle connections after one has failed, since the cause may have reached them too.
 func (p *Pool) doubt() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -16,7 +17,7 @@ func (p *Pool) doubt() {
 // doubtIdle is doubt for a caller who holds mu.
 func (p *Pool) doubtIdle() {
 	limit := pingTimeout
-	if p.taken <= Grouped.Share() { // there are places to spare, and these may be all that a full server allows
+	if p.taken <= Grouped.Share() { // the places are not needed, and a full server may allow no new connection
 		limit = Timeout
 	}
 	for _, c := range p.idle {
@@ -49,7 +50,8 @@ func (p *Pool) retire(unwanted func(*conn) bool) {
 	})
 }
 
-// tend runs when a pause is over, and otherwise once in each of the configuration's periods.
+// tend closes old and spare connections, and serves the waiters. It runs when a pause of openFor is over,
+// and otherwise once in each HealthCheckPeriod.
 func (p *Pool) tend() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -63,22 +65,25 @@ func (p *Pool) tend() {
 }
 
 // noteDemand counts those who hold a turn, and so a connection or a place in the queue. The caller holds mu.
+//
+// One stall of Postgres is a burst on every instance. If they all closed its connections at one
+// moment, that would be the next stall. So each connection is kept for a random time.
 func (p *Pool) noteDemand() {
 	demand, now := 0, time.Now()
 	for _, turns := range p.turns {
 		demand += len(turns)
 	}
 	for n := range min(demand, maxConns) {
-		p.needed[n] = now
+		p.needed[n] = now.Add(p.cfg.HealthCheckPeriod + rand.N(p.cfg.HealthCheckPeriod))
 	}
 }
 
-// retireSpares closes the idle connections, but one, that no recent demand has called for. Their own
-// times of use would not tell, since a light load takes them in turns. The caller holds mu.
+// retireSpares closes the idle connections, but one, that no recent demand has called for. A
+// connection's last use would not show that, since a light load takes them in turns. The caller holds mu.
 func (p *Pool) retireSpares() {
-	for len(p.idle) > 1 && time.Since(p.needed[len(p.idle)-1]) > spareFor {
+	for len(p.idle) > 1 && time.Now().After(p.needed[len(p.idle)-1]) {
 		spare := slices.MinFunc(p.idle, func(a, b *conn) int { return a.opened.Compare(b.opened) })
-		if time.Since(spare.opened) < spareFor {
+		if time.Since(spare.opened) < p.cfg.HealthCheckPeriod {
 			return
 		}
 		p.retire(func(c *conn) bool { return c == spare })

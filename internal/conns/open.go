@@ -37,7 +37,8 @@ func (p *Pool) open() (*conn, error) {
 	cfg.BuildContextWatcherHandler = func(c *pgconn.PgConn) ctxwatch.Handler {
 		return &pgconn.DeadlineContextWatcherHandler{Conn: c.Conn(), DeadlineDelay: moment}
 	}
-	// This changes nothing, and every pooler accepts it. It marks a session that no pooler has opened.
+	// This setting changes nothing, and every pooler accepts it. The server sees it as a start-up
+	// parameter only if no pooler is in between, which is how such a session is recognised.
 	cfg.RuntimeParams = map[string]string{"standard_conforming_strings": "on"}
 	maps.Copy(cfg.RuntimeParams, p.cfg.ConnConfig.RuntimeParams)
 	if hook := p.cfg.BeforeConnect; hook != nil {
@@ -52,7 +53,8 @@ func (p *Pool) open() (*conn, error) {
 	return p.race(ctx, addresses)
 }
 
-// race tries addresses in order. pgx would wait out a silent one, and the caller's time with it.
+// race tries addresses in order, and starts the next if one has not connected within headStart.
+// pgx would wait for a silent address until the caller's time was up.
 func (p *Pool) race(ctx context.Context, addresses []*pgx.ConnConfig) (*conn, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

@@ -5,7 +5,7 @@
 //   - Whoever waits takes the first connection that is ready, be it freed or newly opened.
 //   - A connection that has been quiet for a second, or whose sibling has failed, must answer a
 //     ping before it is used again. Nobody waits for that ping for more than a moment.
-//   - The connections that a burst has opened are closed after it, down to one.
+//   - The connections that a burst has opened are closed a HealthCheckPeriod or two after it, down to one.
 //   - [Classify] alone says what an error means for the connection and for what was sent on it.
 //   - Only a writable server is connected to, so no answer comes from a replica that lags.
 package conns
@@ -38,8 +38,6 @@ const (
 	moment = 100 * time.Millisecond
 	// renewalRest takes a moment's place for a renewal, before a new connection is opened.
 	renewalRest = moment / 5
-	// spareFor is how long a connection is kept that only a burst has needed.
-	spareFor = 10 * time.Second
 	// headStart is what each address of the database has before the next is tried beside it.
 	headStart = 500 * time.Millisecond
 )

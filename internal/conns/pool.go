@@ -26,12 +26,12 @@ type Pool struct {
 
 	preparesByCaller atomic.Bool
 	pings            singleflight.Group
-	pingTook         atomic.Int64                       // the latest; on a slow link a moment is too short to wait for one
+	pingTook         atomic.Int64                       // by the latest ping; on a slow link openFor waits longer for one
 	straggler        atomic.Pointer[context.CancelFunc] // see replaceStraggler
 
 	life   context.Context // ends on Close
 	stop   context.CancelFunc
-	places sync.WaitGroup // counts as taken does
+	places sync.WaitGroup // the same count as taken, for Close to wait on
 
 	mu       sync.Mutex // guards the fields below
 	closed   bool
@@ -41,7 +41,7 @@ type Pool struct {
 	idle     []*conn             // the latest last
 	waiters  []*waiter           // renewals first, then by arrival; the shares keep them few
 	answered time.Time           // when any connection last did
-	needed   [maxConns]time.Time // needed[n] is when more than n connections were last wanted at once
+	needed   [maxConns]time.Time // needed[n] is until when more than n connections are kept
 	// No connection is opened within a moment of either, nor of doubtedAt unless the pings are over.
 	failedAt, doubtedAt time.Time
 	wake                *time.Timer
@@ -189,7 +189,7 @@ func (p *Pool) openFor(w *waiter) {
 		if err != nil {
 			p.failedAt = time.Now()
 			for _, other := range p.waiters {
-				if !other.since.After(began) { // for those who came later the news may be old
+				if !other.since.After(began) { // the server may have come back before a later waiter arrived
 					other.err = err
 				}
 			}

@@ -62,7 +62,7 @@ func (p *Pool) sendOnce(ctx context.Context, class Class, transaction func(conte
 		p.retire(func(*conn) bool { return true })
 		p.mu.Unlock()
 		p.discard(c)
-	case c.usable() && (fault == Refused || pgconn.SafeToRetry(err)): // the second is a caller who left in time
+	case c.usable() && (fault == Refused || pgconn.SafeToRetry(err)): // SafeToRetry: the caller left before anything was sent
 		c.used = time.Now()
 		if fault == Refused {
 			c.answered = c.used
@@ -71,7 +71,8 @@ func (p *Pool) sendOnce(ctx context.Context, class Class, transaction func(conte
 	default:
 		p.doubt()
 		p.discard(c)
-		// The application's take the same way. Its hook may need a caller's values, and there are none.
+		// The application's connections take the same route, so ping those too. That would run its prepare
+		// hook, which may need a caller's values.
 		if errors.Is(context.Cause(ctx), ErrNoAnswer) && !p.Prepares() {
 			go sweep(context.Background(), p.app)
 		}

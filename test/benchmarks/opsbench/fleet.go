@@ -12,7 +12,8 @@ import (
 
 const (
 	fleetSize = 20
-	// The fleet prunes for so many periods, with two periods of no pruning before and after.
+	// The fleet prunes for so many periods, with half as many of no pruning before, and again after.
+	// Both sides thus have the same time in which to meet a stall of the machine.
 	fleetPeriods = 12
 )
 
@@ -22,7 +23,7 @@ func (b *bench) pruneInFleet(ctx context.Context) error {
 	if err := b.truncate(ctx); err != nil {
 		return err
 	}
-	before, _, err := b.runFleet(ctx, -1, 2)
+	before, _, err := b.runFleet(ctx, -1, fleetPeriods/2)
 	if err != nil {
 		return err
 	}
@@ -30,7 +31,7 @@ func (b *bench) pruneInFleet(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	after, _, err := b.runFleet(ctx, -1, 2)
+	after, _, err := b.runFleet(ctx, -1, fleetPeriods/2)
 	if err != nil {
 		return err
 	}

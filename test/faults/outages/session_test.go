@@ -121,7 +121,8 @@ func TestASessionThatAPoolerHasOpenedKeepsNoSettings(t *testing.T) {
 }
 
 func TestTheConnectionsOfABurstCloseWhileRecoveryPolls(t *testing.T) {
-	r := newRig(t, idem.Config{RecoverEvery: 1500 * time.Millisecond})
+	r := newRig(t, idem.Config{})
+	r.connect(idem.Config{RecoverEvery: 1500 * time.Millisecond}, func(pool *pgxpool.Config) { pool.HealthCheckPeriod = 2 * time.Second })
 	_, err := idem.Register(r.Client, idem.Definition[string, string]{
 		Name: "idle", Run: func(ctx context.Context, _ string) (string, error) { return succeed(ctx) },
 	})
