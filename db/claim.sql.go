@@ -116,15 +116,25 @@ const claimKeys = `-- name: ClaimKeys :many
 
 WITH claim AS (
     SELECT
-        unnest($1::bigint[]) AS token,
-        unnest($2::text[]) AS key,
-        unnest($3::text[]) AS scope,
-        unnest($4::bytea[]) AS fingerprint,
-        unnest($5::text[]) AS operation,
-        unnest($6::boolean[]) AS operation_named,
-        unnest($7::text[]) AS labels,
-        unnest($8::boolean[]) AS at_most_once,
-        unnest($9::bigint[]) AS retention_ms
+        c.token, c.key, c.fingerprint,
+        coalesce(c.scope, ($1::text[])[1]) AS scope,
+        coalesce(c.operation, ($2::text[])[1]) AS operation,
+        coalesce(c.operation_named, ($3::boolean[])[1]) AS operation_named,
+        coalesce(c.labels, ($4::text[])[1]) AS labels,
+        coalesce(c.at_most_once, ($5::boolean[])[1]) AS at_most_once,
+        coalesce(c.retention_ms, ($6::bigint[])[1]) AS retention_ms
+    FROM (
+        SELECT
+            unnest($7::bigint[]) AS token,
+            unnest($8::text[]) AS key,
+            unnest($1::text[]) AS scope,
+            unnest($9::bytea[]) AS fingerprint,
+            unnest($2::text[]) AS operation,
+            unnest($3::boolean[]) AS operation_named,
+            unnest($4::text[]) AS labels,
+            unnest($5::boolean[]) AS at_most_once,
+            unnest($6::bigint[]) AS retention_ms
+    ) AS c
 ), seen AS MATERIALIZED (
     SELECT
         claim.token, claim.key, claim.scope, claim.fingerprint, claim.operation, claim.operation_named,
@@ -184,15 +194,15 @@ FROM inserted i
 `
 
 type ClaimKeysParams struct {
-	Tokens         []int64
-	Keys           []string
 	Scopes         []string
-	Fingerprints   [][]byte
 	Operations     []string
 	OperationNamed []bool
 	Labels         []string
 	AtMostOnce     []bool
 	RetentionMs    []int64
+	Tokens         []int64
+	Keys           []string
+	Fingerprints   [][]byte
 	Format         int16
 	Status         string
 	Attempts       int32
@@ -222,17 +232,18 @@ type ClaimKeysRow struct {
 // waits for it, briefly.
 // Inserts the keys that are new and reads those that are not, which writes nothing and locks no
 // row. A claim that gets no row back met an uncommitted one, perhaps its twin in this very group.
+// An array of one element is the value for every key.
 func (q *Queries) ClaimKeys(ctx context.Context, arg ClaimKeysParams) ([]ClaimKeysRow, error) {
 	rows, err := q.db.Query(ctx, claimKeys,
-		arg.Tokens,
-		arg.Keys,
 		arg.Scopes,
-		arg.Fingerprints,
 		arg.Operations,
 		arg.OperationNamed,
 		arg.Labels,
 		arg.AtMostOnce,
 		arg.RetentionMs,
+		arg.Tokens,
+		arg.Keys,
+		arg.Fingerprints,
 		arg.Format,
 		arg.Status,
 		arg.Attempts,

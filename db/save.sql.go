@@ -48,13 +48,21 @@ const saveKeys = `-- name: SaveKeys :many
 
 WITH save AS (
     SELECT
-        unnest($1::bigint[]) AS token,
-        unnest($2::text[]) AS key,
-        unnest($3::text[]) AS scope,
-        unnest($4::text[]) AS status,
-        unnest($5::bytea[]) AS result,
-        unnest($6::text[]) AS error,
-        unnest($7::bigint[]) AS retention_ms
+        s.token, s.key, s.result,
+        coalesce(s.scope, ($1::text[])[1]) AS scope,
+        coalesce(s.status, ($2::text[])[1]) AS status,
+        coalesce(s.error, ($3::text[])[1]) AS error,
+        coalesce(s.retention_ms, ($4::bigint[])[1]) AS retention_ms
+    FROM (
+        SELECT
+            unnest($5::bigint[]) AS token,
+            unnest($6::text[]) AS key,
+            unnest($1::text[]) AS scope,
+            unnest($2::text[]) AS status,
+            unnest($7::bytea[]) AS result,
+            unnest($3::text[]) AS error,
+            unnest($4::bigint[]) AS retention_ms
+    ) AS s
 )
 UPDATE idem_keys k
 SET status = save.status,
@@ -69,28 +77,28 @@ RETURNING k.token
 `
 
 type SaveKeysParams struct {
-	Tokens      []int64
-	Keys        []string
 	Scopes      []string
 	Statuses    []string
-	Results     [][]byte
 	Errors      []string
 	RetentionMs []int64
+	Tokens      []int64
+	Keys        []string
+	Results     [][]byte
 }
 
 // A holder writes only where its token still matches and the attempt has not ended. That is the fence.
 // A release is a save with another status and no result.
 // Returns the tokens that it saved. Joining on ctid leaves the planner one way to reach the rows;
-// joining on the key lets it walk the whole index.
+// joining on the key lets it walk the whole index. An array of one element is the value for every key.
 func (q *Queries) SaveKeys(ctx context.Context, arg SaveKeysParams) ([]int64, error) {
 	rows, err := q.db.Query(ctx, saveKeys,
-		arg.Tokens,
-		arg.Keys,
 		arg.Scopes,
 		arg.Statuses,
-		arg.Results,
 		arg.Errors,
 		arg.RetentionMs,
+		arg.Tokens,
+		arg.Keys,
+		arg.Results,
 	)
 	if err != nil {
 		return nil, err

@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"log/slog"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/pgidem/pgidem/internal/engine"
 	"github.com/pgidem/pgidem/internal/operator"
 	"github.com/pgidem/pgidem/internal/recovery"
+	"github.com/pgidem/pgidem/internal/seal"
 )
 
 var errNoClient = errors.New("pgidem: the client is nil: make one with idem.New")
@@ -20,7 +23,7 @@ type handle = engine.Handle
 // database and share it.
 type Client struct {
 	handle
-	recovery *recovery.Service
+	recovery recovery.Config
 }
 
 // New returns a Client for the database of pool. It does not connect: see [Client.Check].
@@ -33,13 +36,24 @@ func New(pool *pgxpool.Pool, cfg Config) (*Client, error) {
 	if pool == nil {
 		return nil, errors.New("pgidem: the pool is nil: make one with pgxpool.New")
 	}
-	engineCfg, err := cfg.forEngine()
-	if err != nil {
+	if err := cfg.check(); err != nil {
 		return nil, err
 	}
-	e := engine.New(pool, engineCfg)
+	keyring, err := seal.NewKeyring(cfg.EncryptionKeys)
+	if err != nil {
+		return nil, fmt.Errorf("pgidem: Config.EncryptionKeys: %w", err)
+	}
+	e := engine.New(pool, engine.Config{
+		Schema:    cfg.Schema,
+		Lease:     cmp.Or(cfg.Lease, defaultLease),
+		Retention: cmp.Or(cfg.Retention, defaultRetention),
+		MaxRun:    cmp.Or(cfg.MaxRun, defaultMaxRun),
+		Keyring:   keyring,
+		Logger:    cmp.Or(cfg.Logger, slog.Default()),
+		Hooks:     cfg.Hooks,
+	})
 	operator.StartPruner(e, cfg.PruneEvery)
-	recovering := recovery.New(e, cmp.Or(cfg.RecoverEvery, defaultRecoverEvery), cmp.Or(cfg.MaxRecovering, defaultMaxRecovering))
+	recovering := recovery.Config{Every: cmp.Or(cfg.RecoverEvery, defaultRecoverEvery), AtOnce: cmp.Or(cfg.MaxRecovering, defaultMaxRecovering)}
 	return &Client{handle: e.Handle(), recovery: recovering}, nil
 }
 

@@ -1,14 +1,13 @@
 package idem
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
 	"time"
 
 	"github.com/pgidem/pgidem/internal/engine"
-	"github.com/pgidem/pgidem/internal/seal"
+	"github.com/pgidem/pgidem/internal/schema"
 )
 
 const (
@@ -19,9 +18,7 @@ const (
 	defaultRecoverEvery  = 2 * time.Second
 	defaultMaxRecovering = 64
 
-	minInterval    = 10 * time.Millisecond
-	minLease       = 10 * time.Millisecond
-	maxSchemaBytes = 63 // Postgres silently cuts longer names
+	minInterval = 10 * time.Millisecond // of a lease, and between background chores
 )
 
 // Config configures a [Client]. The zero value is ready for production.
@@ -31,7 +28,7 @@ type Config struct {
 	Schema string
 
 	// Lease is how long a key stays in progress after its holder has died. The lease is renewed while
-	// the work runs, so the work may take longer. Default: 30 seconds.
+	// the work runs, so the work may take longer. At least 10 milliseconds. Default: 30 seconds.
 	Lease time.Duration
 
 	// Retention is how long a result is kept after it was saved. Then the key is new again. Half-done
@@ -72,45 +69,27 @@ type Config struct {
 	Hooks Hooks
 }
 
-func (cfg Config) forEngine() (engine.Config, error) {
-	if err := cfg.check(); err != nil {
-		return engine.Config{}, err
-	}
-	keyring, err := seal.NewKeyring(cfg.EncryptionKeys)
-	if err != nil {
-		return engine.Config{}, fmt.Errorf("pgidem: Config.EncryptionKeys: %w", err)
-	}
-	return engine.Config{
-		Schema:    cfg.Schema,
-		Lease:     cmp.Or(cfg.Lease, defaultLease),
-		Retention: cmp.Or(cfg.Retention, defaultRetention),
-		MaxRun:    cmp.Or(cfg.MaxRun, defaultMaxRun),
-		Keyring:   keyring,
-		Logger:    cmp.Or(cfg.Logger, slog.Default()),
-		Hooks:     cfg.Hooks,
-	}, nil
-}
-
 func (cfg Config) check() error {
-	var schemaErr error
-	if len(cfg.Schema) > maxSchemaBytes {
-		schemaErr = fmt.Errorf("pgidem: Config.Schema has %d bytes, and Postgres allows %d", len(cfg.Schema), maxSchemaBytes)
-	} else if cfg.Schema != "" {
-		schemaErr = engine.CheckName("pgidem: Config.Schema", cfg.Schema)
-	}
-	var recoveringErr error
-	if cfg.MaxRecovering < 0 {
-		recoveringErr = fmt.Errorf("pgidem: Config.MaxRecovering is %d: it must be positive, or zero for the default", cfg.MaxRecovering)
+	schemaErr := schema.Check(cfg.Schema)
+	if schemaErr != nil {
+		schemaErr = fmt.Errorf("pgidem: Config.Schema: %w", schemaErr)
 	}
 	return errors.Join(
 		schemaErr,
-		checkDuration("Config.Lease", cfg.Lease, minLease),
+		checkDuration("Config.Lease", cfg.Lease, minInterval),
 		checkDuration("Config.Retention", cfg.Retention, time.Millisecond),
 		checkDuration("Config.MaxRun", cfg.MaxRun, time.Millisecond),
 		checkDuration("Config.PruneEvery", max(cfg.PruneEvery, 0), minInterval),
 		checkDuration("Config.RecoverEvery", max(cfg.RecoverEvery, 0), minInterval),
-		recoveringErr,
+		checkCount("Config.MaxRecovering", cfg.MaxRecovering),
 	)
+}
+
+func checkCount(field string, value int) error {
+	if value < 0 {
+		return fmt.Errorf("pgidem: %s is %d: it must be positive, or zero for the default", field, value)
+	}
+	return nil
 }
 
 // checkDuration's lower bound catches a count of seconds that lacks its unit.

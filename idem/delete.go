@@ -7,6 +7,7 @@ import (
 
 	"github.com/pgidem/pgidem/internal/engine"
 	"github.com/pgidem/pgidem/internal/operator"
+	"github.com/pgidem/pgidem/internal/store"
 )
 
 // Delete removes a key that is not running. A retry then runs the work from the start, with the same
@@ -49,6 +50,6 @@ func (c *Client) DeleteScope(ctx context.Context, d ScopeDeletion) (PruneReport,
 	}
 	opts := PruneOptions{Within: d.Within, Change: d.Change, BeforeRetention: true, HalfDone: d.HalfDone}
 	return c.sweep(ctx, opts, operator.Sweep{
-		Audit: operator.Audit{Action: operator.AuditDelete}, Erase: true, Labels: d.Labels, PurgeAudit: d.PurgeAudit, UnchangedSince: d.UnchangedSince,
+		Audit: store.Audit{Action: operator.AuditDelete}, Erase: true, Labels: d.Labels, PurgeAudit: d.PurgeAudit, UnchangedSince: d.UnchangedSince,
 	})
 }

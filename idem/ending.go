@@ -8,6 +8,7 @@ import (
 	"github.com/pgidem/pgidem/internal/operator"
 	"github.com/pgidem/pgidem/internal/result"
 	"github.com/pgidem/pgidem/internal/seal"
+	"github.com/pgidem/pgidem/internal/store"
 )
 
 // An Ending says how a key or a step finished, without the data in its result.
@@ -31,7 +32,7 @@ const (
 )
 
 // endingOf is nil if there is no result.
-func (c *Client) endingOf(key operator.Record, step string, stored []byte) *Ending {
+func (c *Client) endingOf(key store.Record, step string, stored []byte) *Ending {
 	if stored == nil {
 		return nil
 	}
@@ -51,9 +52,9 @@ func (c *Client) endingOf(key operator.Record, step string, stored []byte) *Endi
 	}
 }
 
-// keyEnding works from the start of a key's result, which is all that a search has read. It reads the
-// rest only if it must, as for a long result that is encrypted.
-func (c *Client) keyEnding(ctx context.Context, key operator.Record) (*Ending, error) {
+// keyEnding is endingOf for a key's own result, of which a search may have read only the first bytes.
+// It reads the rest if those do not tell, as with a long result that is encrypted.
+func (c *Client) keyEnding(ctx context.Context, key store.Record) (*Ending, error) {
 	ending := c.endingOf(key, "", key.Result)
 	if ending == nil || ending.Kind != EndedUnreadable || len(key.Result) == key.ResultBytes {
 		return ending, nil

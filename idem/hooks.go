@@ -38,7 +38,7 @@ type Call = engine.Call
 //		Attempt  int           // as in Result; zero if the call was refused
 //		TookOver bool          // the key was stuck, and this call took it over
 //		Duration time.Duration // of the claim, any wait, the work and the save
-//		Err      error         // nil for a wait, and for a result that is readable, a FinalError included
+//		Err      error         // nil if the call ended in an Await or with a readable result, even a FinalError
 //		Parked   bool          // this call left an operation in doubt, for an operator
 //		Undos    int           // how many undos it finished
 //		Status   int           // of a handler's response, if its caller got that; for gRPC, the HTTP equivalent

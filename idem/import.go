@@ -12,6 +12,7 @@ import (
 	"github.com/pgidem/pgidem/internal/engine"
 	"github.com/pgidem/pgidem/internal/fingerprint"
 	"github.com/pgidem/pgidem/internal/operator"
+	"github.com/pgidem/pgidem/internal/store"
 )
 
 // An ImportedKey is work that finished before the application used pgidem.
@@ -82,30 +83,24 @@ func (c *Client) Import(ctx context.Context, rows iter.Seq2[ImportedKey, error],
 	case opts.Retention < 0 || opts.Retention > engine.MaxRetention:
 		return ImportReport{}, fmt.Errorf("pgidem: Retention is %v, and must be between zero and 100 years", opts.Retention)
 	}
-	job := operator.Import{Retention: cmp.Or(opts.Retention, engine.Of(c).Config().Retention), DryRun: opts.DryRun, Progress: opts.Progress}
-	return job.Run(ctx, engine.Of(c), opts.checkedRows(namespace, rows))
-}
-
-func (opts ImportOptions) checkedRows(namespace engine.Namespace, rows iter.Seq2[ImportedKey, error]) iter.Seq2[operator.Finished, error] {
-	return func(yield func(operator.Finished, error) bool) {
+	keys := func(yield func(store.Finished, error) bool) {
 		number := 0
-		for row, err := range rows {
+		for row, readErr := range rows {
 			number++
-			var key operator.Finished
-			if err == nil {
-				key, err = row.stored(namespace)
-			}
-			if err == nil {
-				err = opts.checkMeant(namespace, row)
-			}
-			if err != nil {
-				err = fmt.Errorf("pgidem: %s: %w", row.describe(number), err)
+			key, err := row.stored(namespace)
+			switch err = cmp.Or(readErr, err, opts.checkMeant(namespace, row)); {
+			case err != nil && row.Key == "":
+				err = fmt.Errorf("pgidem: row %d: %w", number, err)
+			case err != nil:
+				err = fmt.Errorf("pgidem: row %d, with the key %.80q: %w", number, row.Key, err)
 			}
 			if !yield(key, err) {
 				return
 			}
 		}
 	}
+	job := operator.Import{Retention: cmp.Or(opts.Retention, engine.Of(c).Config().Retention), DryRun: opts.DryRun, Progress: opts.Progress}
+	return job.Run(ctx, engine.Of(c), keys)
 }
 
 // checkMeant refuses a row that could be stored, but would probably answer the wrong retries.
@@ -122,18 +117,11 @@ func (opts ImportOptions) checkMeant(namespace engine.Namespace, k ImportedKey) 
 // wrapped matches text in quotes, or with a space or an invisible character at one end.
 var wrapped = regexp.MustCompile(`^".*"$|^'.*'$|^[\pZ\p{Cf}]|[\pZ\p{Cf}]$`)
 
-func (k ImportedKey) describe(number int) string {
-	if k.Key == "" {
-		return fmt.Sprintf("row %d", number)
-	}
-	return fmt.Sprintf("row %d, with the key %.80q", number, k.Key)
-}
-
-func (k ImportedKey) stored(namespace engine.Namespace) (key operator.Finished, err error) {
+func (k ImportedKey) stored(namespace engine.Namespace) (key store.Finished, err error) {
 	if err := cmp.Or(checkKey(k.Key), engine.CheckFilter(k.Operation, []string{k.Scope}, k.Labels)); err != nil {
 		return key, err
 	}
-	key = operator.Finished{Operation: k.Operation, Labels: k.Labels, At: k.FinishedAt}
+	key = store.Finished{Operation: k.Operation, Labels: k.Labels, At: k.FinishedAt}
 	key.Key, key.Scope = k.Key, namespace.StoredScope(k.Scope)
 	if key.Fingerprint, err = k.fingerprint(namespace); err != nil {
 		return key, err
@@ -149,7 +137,7 @@ func (k ImportedKey) fingerprint(namespace engine.Namespace) ([]byte, error) {
 	case named && k.Input != nil:
 		return nil, fmt.Errorf("%s keys are imported without an input: leave it out", namespace)
 	case namespace == engine.Webhook:
-		return fingerprint.Bytes(nil), nil // that of every event
+		return fingerprint.Bytes(nil), nil // every webhook event has this fingerprint
 	case k.Input == nil:
 		return fingerprint.Any(), nil
 	}

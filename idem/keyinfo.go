@@ -7,6 +7,7 @@ import (
 
 	"github.com/pgidem/pgidem/internal/engine"
 	"github.com/pgidem/pgidem/internal/operator"
+	"github.com/pgidem/pgidem/internal/store"
 )
 
 // A State is what a stored key means now. Later versions may add more.
@@ -82,7 +83,7 @@ type KeyInfo struct {
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
 }
 
-func (c *Client) newKeyInfo(r operator.Record) KeyInfo {
+func (c *Client) newKeyInfo(r store.Record) KeyInfo {
 	info := KeyInfo{
 		KeyID: newKeyID(r.Key, r.Scope), State: State(r.State), Revision: operator.Revision(r.Version),
 		Operation: r.Operation, Owner: r.Owner, Attempts: r.Attempts, AtMostOnce: r.AtMostOnce,
@@ -115,7 +116,7 @@ type Within struct {
 	Scopes    []string // none for all; "" is the empty scope
 }
 
-func (w Within) region() (region operator.Region, err error) {
+func (w Within) region() (region store.Region, err error) {
 	switch namespace := engine.Namespace(w.Namespace); namespace {
 	case "":
 	case engine.Operations:
@@ -127,12 +128,6 @@ func (w Within) region() (region operator.Region, err error) {
 		region.Scopes = w.Scopes
 	}
 	return region, cmp.Or(err, engine.CheckFilter("", w.Scopes, nil))
-}
-
-// searchFor is the search for one key, whatever its scope in w.
-func (w Within) searchFor(key string) (operator.Search, error) {
-	region, err := w.region()
-	return operator.Search{Region: region, Key: key, WithSteps: true, Limit: maxScopesOfKey + 1}, cmp.Or(err, checkKey(key))
 }
 
 func checkKey(key string) error {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pgidem/pgidem/internal/engine"
 	"github.com/pgidem/pgidem/internal/operator"
+	"github.com/pgidem/pgidem/internal/store"
 )
 
 const (
@@ -69,7 +70,7 @@ func (c *Client) List(ctx context.Context, opts ListOptions) (Page, error) {
 	}
 	if len(records) > size {
 		last := records[size-1]
-		cursor, err := json.Marshal(operator.Cursor{Time: last.CreatedAt.UTC(), ID: last.ID})
+		cursor, err := json.Marshal(store.Cursor{Time: last.CreatedAt.UTC(), ID: last.ID})
 		if err != nil {
 			return Page{}, err
 		}
@@ -78,9 +79,9 @@ func (c *Client) List(ctx context.Context, opts ListOptions) (Page, error) {
 	return page, nil
 }
 
-func (opts ListOptions) search() (operator.Search, error) {
+func (opts ListOptions) search() (store.Search, error) {
 	region, err := opts.region()
-	search := operator.Search{
+	search := store.Search{
 		Region: region, Operation: opts.Operation, Labels: opts.Labels, WithResultStart: opts.Endings,
 		OlderThan: opts.OlderThan, NewerThan: opts.NewerThan, Limit: cmp.Or(opts.Limit, defaultPageSize),
 	}

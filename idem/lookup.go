@@ -1,6 +1,7 @@
 package idem
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"github.com/pgidem/pgidem/internal/engine"
 	"github.com/pgidem/pgidem/internal/operator"
 	"github.com/pgidem/pgidem/internal/result"
+	"github.com/pgidem/pgidem/internal/store"
 )
 
 const maxScopesOfKey = 1000
@@ -30,10 +32,10 @@ type LookupOptions struct {
 // KeyDetail is all that is known of a key.
 type KeyDetail struct {
 	KeyInfo
-	Steps  []StepInfo    `json:"steps"`          // in the order in which they started
-	Undo   *UndoInfo     `json:"undo,omitempty"` // nil if there is no undo, and no decision to undo
-	Audit  []AuditRecord `json:"audit"`          // oldest first, those of the key's earlier lives included
-	Result *Saved        `json:"result,omitempty"`
+	Steps  []StepInfo    `json:"steps"`            // in the order in which they started
+	Undo   *UndoInfo     `json:"undo,omitempty"`   // nil if there is no undo, and no decision to undo
+	Audit  []AuditRecord `json:"audit"`            // oldest first, those of the key's earlier lives included
+	Result *Saved        `json:"result,omitempty"` // only with [LookupOptions.Results]
 
 	Effects []EffectInfo `json:"effects,omitempty"`
 	Signals []SignalInfo `json:"signals,omitempty"`
@@ -44,7 +46,7 @@ type KeyDetail struct {
 	NextAttemptAt time.Time `json:"next_attempt_at,omitzero"`
 	// Parked reports an [Operation] that waits for an operator: see [Client.Retry] and [Client.Abort].
 	Parked bool            `json:"parked,omitempty"`
-	Input  json.RawMessage `json:"input,omitempty"`
+	Input  json.RawMessage `json:"input,omitempty"` // only with [LookupOptions.Input]
 }
 
 // A Remedy is a change that an operator can make. Its Action and Step are as in an [AuditRecord], and
@@ -67,12 +69,14 @@ type AuditRecord struct {
 // Lookup returns a key in each scope that has it, up to 1,000, or else [ErrNotFound].
 // It needs no scope, and does not scan the table.
 func (c *Client) Lookup(ctx context.Context, key string, opts LookupOptions) ([]KeyDetail, error) {
-	search, err := opts.searchFor(key)
-	if err != nil {
+	region, err := opts.region()
+	if err := cmp.Or(err, checkKey(key)); err != nil {
 		return nil, err
 	}
-	search.WithResult, search.WithResultStart, search.WithInput = opts.Results, true, opts.Input
-	records, audits, err := operator.Find(ctx, engine.Of(c), search)
+	records, audits, err := operator.Find(ctx, engine.Of(c), store.Search{
+		Region: region, Key: key, Limit: maxScopesOfKey + 1,
+		WithDetail: true, WithResultStart: true, WithResult: opts.Results, WithInput: opts.Input,
+	})
 	switch {
 	case err != nil:
 		return nil, err
@@ -91,7 +95,7 @@ func (c *Client) Lookup(ctx context.Context, key string, opts LookupOptions) ([]
 	return withAudits(details, key, audits), nil
 }
 
-func (c *Client) newKeyDetail(ctx context.Context, r operator.Record, opts LookupOptions) (detail KeyDetail, err error) {
+func (c *Client) newKeyDetail(ctx context.Context, r store.Record, opts LookupOptions) (detail KeyDetail, err error) {
 	detail = KeyDetail{KeyInfo: c.newKeyInfo(r), Steps: []StepInfo{}, Audit: []AuditRecord{}, Remedies: operator.Remedies(engine.Of(c), r)}
 	if detail.Ending, err = c.keyEnding(ctx, r); err != nil {
 		return detail, err
@@ -122,7 +126,7 @@ func (c *Client) newKeyDetail(ctx context.Context, r operator.Record, opts Looku
 	return detail, err
 }
 
-func (c *Client) openInput(r operator.Record) (json.RawMessage, error) {
+func (c *Client) openInput(r store.Record) (json.RawMessage, error) {
 	encoded, err := engine.Of(c).OpenInput(r.ID, r.Registered.Input)
 	if err != nil {
 		return nil, err
@@ -135,7 +139,7 @@ func (c *Client) openInput(r operator.Record) (json.RawMessage, error) {
 }
 
 // withAudits gives each key its records, and adds the keys of which only records are left.
-func withAudits(details []KeyDetail, key string, audits []operator.AuditRow) []KeyDetail {
+func withAudits(details []KeyDetail, key string, audits []store.AuditRow) []KeyDetail {
 	for _, a := range audits {
 		id := newKeyID(key, a.Scope)
 		i := slices.IndexFunc(details, func(d KeyDetail) bool { return d.KeyID == id })

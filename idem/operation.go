@@ -11,6 +11,7 @@ import (
 	"github.com/pgidem/pgidem/internal/engine"
 	"github.com/pgidem/pgidem/internal/fingerprint"
 	"github.com/pgidem/pgidem/internal/jsonvalue"
+	"github.com/pgidem/pgidem/internal/recovery"
 	"github.com/pgidem/pgidem/internal/result"
 	"github.com/pgidem/pgidem/internal/typed"
 )
@@ -98,21 +99,19 @@ func Register[In, Out any](c *Client, d Definition[In, Out]) (*Operation[In, Out
 	if o.operationHandle, err = o.engine.Register(o.registered); err != nil {
 		return nil, err
 	}
-	c.recovery.Watch(o.registered)
+	recovery.Watch(o.engine, o.registered, c.recovery)
 	return o, nil
 }
 
 func (d Definition[In, Out]) check() error {
-	switch {
-	case d.Run == nil:
+	if d.Run == nil {
 		return errors.New("pgidem: Definition.Run is nil")
-	case d.MaxAttempts < 0:
-		return fmt.Errorf("pgidem: Definition.MaxAttempts is %d: it must be positive, or zero for the default", d.MaxAttempts)
 	}
 	if err := jsonvalue.Check(reflect.TypeFor[In]()); err != nil {
 		return fmt.Errorf("pgidem: the input could not be read back: %w", err)
 	}
 	return cmp.Or(
+		checkCount("Definition.MaxAttempts", d.MaxAttempts),
 		checkDuration("Definition.RetryDelay", d.RetryDelay, time.Millisecond),
 		checkDuration("Definition.Retention", d.Retention, time.Millisecond),
 		typed.CheckResult[Out](),
@@ -141,8 +140,8 @@ func (o *Operation[In, Out]) Do(ctx context.Context, ref Ref, in In) (Result[Out
 //
 // If ctx carries a transaction, such as a webhook's or a [StepTx]'s, Start only stores the key in
 // that. The operation begins if and when it commits, under a context without the values of ctx.
-// Start also only stores the key while the client runs 10,000 operations in the background, or
-// 64 MiB of their inputs. The first instance that has room then begins it.
+// Start also only stores the key while the client runs 10,000 operations in the background (fewer if
+// the lease is under five seconds), or 64 MiB of their inputs. The first instance with room begins it.
 func (o *Operation[In, Out]) Start(ctx context.Context, ref Ref, in In) error {
 	request, err := o.requestFor(ref, in)
 	if err != nil {
@@ -193,7 +192,8 @@ func (o *Operation[In, Out]) requestFor(ref Ref, in In) (r engine.Request, err e
 	if r.Input, err = typed.EncodeInput(in); err != nil {
 		return r, err
 	}
-	// The JSON of an interface differs from that of its value, which has the methods of its pointer.
+	// The stored JSON serves for the fingerprint too, except in two cases. A []byte is hashed as it is.
+	// The value in an interface is stored without its pointer's methods, and is fingerprinted with them.
 	if _, raw := any(in).([]byte); raw || reflect.TypeFor[In]().Kind() == reflect.Interface {
 		r.Fingerprint, err = fingerprint.Value(in)
 	} else {

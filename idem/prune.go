@@ -9,6 +9,7 @@ import (
 
 	"github.com/pgidem/pgidem/internal/engine"
 	"github.com/pgidem/pgidem/internal/operator"
+	"github.com/pgidem/pgidem/internal/store"
 )
 
 // A batch holds its row locks, and takes its share of the server, for a few milliseconds.
@@ -77,7 +78,7 @@ func (c *Client) Prune(ctx context.Context, opts PruneOptions) (PruneReport, err
 	case opts.BatchSize < 0 || opts.BatchSize > maxBatchSize:
 		return PruneReport{}, fmt.Errorf("pgidem: the batch size is %d, and must be between 1 and %d", opts.BatchSize, maxBatchSize)
 	}
-	return c.sweep(ctx, opts, operator.Sweep{Audit: operator.Audit{Action: operator.AuditPrune}, AuditOlderThan: opts.AuditOlderThan, CountKept: true})
+	return c.sweep(ctx, opts, operator.Sweep{Audit: store.Audit{Action: operator.AuditPrune}, AuditOlderThan: opts.AuditOlderThan, CountKept: true})
 }
 
 // sweep completes s from opts, and runs it.

@@ -1,6 +1,7 @@
 package idem
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/pgidem/pgidem/internal/engine"
 	"github.com/pgidem/pgidem/internal/operator"
+	"github.com/pgidem/pgidem/internal/store"
 )
 
 const maxReasonBytes = 2048
@@ -24,8 +26,8 @@ type Change struct {
 	DryRun bool
 }
 
-func (c Change) audit(action, step string) (operator.Audit, error) {
-	audit := operator.Audit{Action: action, Step: step, Actor: c.Actor, Reason: c.Reason}
+func (c Change) audit(action, step string) (store.Audit, error) {
+	audit := store.Audit{Action: action, Step: step, Actor: c.Actor, Reason: c.Reason}
 	switch err := engine.CheckName("pgidem: the actor", c.Actor); {
 	case err != nil:
 		return audit, err
@@ -55,9 +57,9 @@ type Resolution struct {
 	Replace bool
 }
 
-// Resolve settles a key that is stuck, in doubt or open after an attempt. A reopened key may be
-// retried for its whole retention again, and its finished steps stay finished. An [Operation] goes on
-// by itself.
+// Resolve settles a key that is stuck, in doubt, awaiting, or open after an attempt. A reopened key may
+// be retried for its whole retention again, and its finished steps stay finished. An [Operation] goes
+// on by itself.
 //
 // Settle each unknown step by itself. If exactly one step may not start again, Reopen without a Step
 // says that this step did not happen. If there are several, it is refused. An undo that was done by
@@ -83,19 +85,18 @@ func (c *Client) Resolve(ctx context.Context, id KeyID, revision string, r Resol
 }
 
 func (c *Client) change(ctx context.Context, id KeyID, revision, action string, r Resolution) (err error) {
-	change := operator.Change{Order: operator.Order{Revision: revision, Replace: r.Replace}, DryRun: r.DryRun}
+	change := operator.Change{Revision: revision, Replace: r.Replace, DryRun: r.DryRun}
 	if change.Audit, err = r.audit(action, r.Step); err != nil {
 		return err
 	}
 	if id.Namespace == "" {
 		return fmt.Errorf("%w: the namespace is empty: use the KeyID that Lookup or List returned", ErrInvalidKey)
 	}
-	if err := engine.Namespace(id.Namespace).Check(); err != nil {
+	namespace := engine.Namespace(id.Namespace)
+	if err := cmp.Or(namespace.Check(), engine.CheckFilter("", []string{id.Scope}, nil), checkKey(id.Key)); err != nil {
 		return err
 	}
-	if change.Search, err = (Within{Namespace: id.Namespace, Scopes: []string{id.Scope}}).searchFor(id.Key); err != nil {
-		return err
-	}
+	change.ID = store.ID{Key: id.Key, Scope: namespace.StoredScope(id.Scope)}
 	if r.Result != nil {
 		change.Declines = r.Result.Error != nil
 		if change.Result, err = r.Result.encode(action != operator.AuditAbort && id.holdsResponse(r.Step), r.Step != ""); err != nil {

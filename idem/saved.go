@@ -10,13 +10,13 @@ import (
 	"unicode/utf8"
 
 	"github.com/pgidem/pgidem/internal/engine"
-	"github.com/pgidem/pgidem/internal/operator"
 	"github.com/pgidem/pgidem/internal/response"
 	"github.com/pgidem/pgidem/internal/result"
+	"github.com/pgidem/pgidem/internal/store"
 )
 
 // Saved is a result as an operator reads or records it. Exactly one field is set: Response for a
-// key of the "http" namespace, Value for a step, and Value or Error otherwise.
+// key of the "http" namespace, and Value or Error otherwise. For a step, only a Value can be recorded.
 type Saved struct {
 	Value    json.RawMessage `json:"value,omitempty"` // what the function returned
 	Error    *SavedError     `json:"error,omitempty"`
@@ -41,7 +41,7 @@ func (id KeyID) holdsResponse(step string) bool {
 	return id.Namespace == string(engine.HTTP) && step == ""
 }
 
-func (c *Client) openSaved(key operator.Record, step string, stored []byte) (*Saved, error) {
+func (c *Client) openSaved(key store.Record, step string, stored []byte) (*Saved, error) {
 	encoded, err := engine.Of(c).Open(key.ID, step, stored)
 	if err != nil {
 		return nil, err

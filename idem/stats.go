@@ -6,6 +6,7 @@ import (
 
 	"github.com/pgidem/pgidem/internal/engine"
 	"github.com/pgidem/pgidem/internal/operator"
+	"github.com/pgidem/pgidem/internal/store"
 )
 
 // Stats describe all stored keys.
@@ -40,7 +41,7 @@ func (c *Client) Stats(ctx context.Context) (Stats, error) {
 	}
 	stats := Stats{States: map[State]StateStats{}, HalfDone: counted.HalfDone, TableBytes: counted.TableBytes, Waits: []WaitStats{}}
 	for _, state := range storedStates {
-		stats.States[state] = StateStats{counted.Keys[operator.State(state)], seconds(counted.Oldest[operator.State(state)])}
+		stats.States[state] = StateStats{counted.Keys[store.State(state)], seconds(counted.Oldest[store.State(state)])}
 	}
 	for _, w := range counted.Waits {
 		stats.Waits = append(stats.Waits, WaitStats{w.Operation, w.Name, w.Keys, w.NextTimeout.UTC()})

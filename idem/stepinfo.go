@@ -10,6 +10,7 @@ import (
 
 	"github.com/pgidem/pgidem/internal/journal"
 	"github.com/pgidem/pgidem/internal/operator"
+	"github.com/pgidem/pgidem/internal/store"
 )
 
 // A StepState is what is known of a step or an undo. Later versions may add more.
@@ -75,7 +76,7 @@ type SignalInfo struct {
 }
 
 // addSteps sorts the records of a key's journal into the detail.
-func (c *Client) addSteps(detail *KeyDetail, r operator.Record, results bool) error {
+func (c *Client) addSteps(detail *KeyDetail, r store.Record, results bool) error {
 	undo := UndoInfo{Undos: []StepInfo{}}
 	mayWait := r.Registered != nil && r.Step(journal.DecisionName).Result == nil
 	for _, stored := range r.Steps {
@@ -110,7 +111,7 @@ func (c *Client) addSteps(detail *KeyDetail, r operator.Record, results bool) er
 	return nil
 }
 
-func (c *Client) newStepInfo(r operator.Record, stored operator.Step, results bool) (step StepInfo, err error) {
+func (c *Client) newStepInfo(r store.Record, stored store.Step, results bool) (step StepInfo, err error) {
 	step = StepInfo{
 		Name: stored.Name, State: StepNotRun, Inside: stored.Parent, Undo: stored.Undo, Irreversible: stored.Irreversible,
 		DownstreamKey: newKeyID(r.Key, r.Scope).DownstreamKey(stored.Name), TakenKeys: stored.DownstreamKeys,

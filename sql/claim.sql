@@ -6,17 +6,28 @@
 -- name: ClaimKeys :many
 -- Inserts the keys that are new and reads those that are not, which writes nothing and locks no
 -- row. A claim that gets no row back met an uncommitted one, perhaps its twin in this very group.
+-- An array of one element is the value for every key.
 WITH claim AS (
     SELECT
-        unnest(sqlc.arg(tokens)::bigint[]) AS token,
-        unnest(sqlc.arg(keys)::text[]) AS key,
-        unnest(sqlc.arg(scopes)::text[]) AS scope,
-        unnest(sqlc.arg(fingerprints)::bytea[]) AS fingerprint,
-        unnest(sqlc.arg(operations)::text[]) AS operation,
-        unnest(sqlc.arg(operation_named)::boolean[]) AS operation_named,
-        unnest(sqlc.arg(labels)::text[]) AS labels,
-        unnest(sqlc.arg(at_most_once)::boolean[]) AS at_most_once,
-        unnest(sqlc.arg(retention_ms)::bigint[]) AS retention_ms
+        c.token, c.key, c.fingerprint,
+        coalesce(c.scope, (sqlc.arg(scopes)::text[])[1]) AS scope,
+        coalesce(c.operation, (sqlc.arg(operations)::text[])[1]) AS operation,
+        coalesce(c.operation_named, (sqlc.arg(operation_named)::boolean[])[1]) AS operation_named,
+        coalesce(c.labels, (sqlc.arg(labels)::text[])[1]) AS labels,
+        coalesce(c.at_most_once, (sqlc.arg(at_most_once)::boolean[])[1]) AS at_most_once,
+        coalesce(c.retention_ms, (sqlc.arg(retention_ms)::bigint[])[1]) AS retention_ms
+    FROM (
+        SELECT
+            unnest(sqlc.arg(tokens)::bigint[]) AS token,
+            unnest(sqlc.arg(keys)::text[]) AS key,
+            unnest(sqlc.arg(scopes)::text[]) AS scope,
+            unnest(sqlc.arg(fingerprints)::bytea[]) AS fingerprint,
+            unnest(sqlc.arg(operations)::text[]) AS operation,
+            unnest(sqlc.arg(operation_named)::boolean[]) AS operation_named,
+            unnest(sqlc.arg(labels)::text[]) AS labels,
+            unnest(sqlc.arg(at_most_once)::boolean[]) AS at_most_once,
+            unnest(sqlc.arg(retention_ms)::bigint[]) AS retention_ms
+    ) AS c
 ), seen AS MATERIALIZED (
     SELECT
         claim.token, claim.key, claim.scope, claim.fingerprint, claim.operation, claim.operation_named,

@@ -3,16 +3,24 @@
 
 -- name: SaveKeys :many
 -- Returns the tokens that it saved. Joining on ctid leaves the planner one way to reach the rows;
--- joining on the key lets it walk the whole index.
+-- joining on the key lets it walk the whole index. An array of one element is the value for every key.
 WITH save AS (
     SELECT
-        unnest(sqlc.arg(tokens)::bigint[]) AS token,
-        unnest(sqlc.arg(keys)::text[]) AS key,
-        unnest(sqlc.arg(scopes)::text[]) AS scope,
-        unnest(sqlc.arg(statuses)::text[]) AS status,
-        unnest(sqlc.arg(results)::bytea[]) AS result,
-        unnest(sqlc.arg(errors)::text[]) AS error,
-        unnest(sqlc.arg(retention_ms)::bigint[]) AS retention_ms
+        s.token, s.key, s.result,
+        coalesce(s.scope, (sqlc.arg(scopes)::text[])[1]) AS scope,
+        coalesce(s.status, (sqlc.arg(statuses)::text[])[1]) AS status,
+        coalesce(s.error, (sqlc.arg(errors)::text[])[1]) AS error,
+        coalesce(s.retention_ms, (sqlc.arg(retention_ms)::bigint[])[1]) AS retention_ms
+    FROM (
+        SELECT
+            unnest(sqlc.arg(tokens)::bigint[]) AS token,
+            unnest(sqlc.arg(keys)::text[]) AS key,
+            unnest(sqlc.arg(scopes)::text[]) AS scope,
+            unnest(sqlc.arg(statuses)::text[]) AS status,
+            unnest(sqlc.arg(results)::bytea[]) AS result,
+            unnest(sqlc.arg(errors)::text[]) AS error,
+            unnest(sqlc.arg(retention_ms)::bigint[]) AS retention_ms
+    ) AS s
 )
 UPDATE idem_keys k
 SET status = save.status,

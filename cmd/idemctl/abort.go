@@ -12,7 +12,6 @@ import (
 
 func (a *app) abortCommand() *cobra.Command {
 	var flags changeFlags
-	var encryption encryptionFlags
 	var final idem.FinalError
 	cmd := &cobra.Command{
 		Use:   "abort KEY",
@@ -24,28 +23,22 @@ A registered operation is undone at once. A key of idem.Do is undone by its next
 It refuses a key that has begun an irreversible step, has a live lease or has changed since it was shown.`,
 		Example: `  idemctl abort order-1001 --reason "the customer cancelled"
   idemctl abort order-1001 --error-code out_of_stock --error-message "Sold out" --reason "no stock"`,
-		Args:              takes(1, 1, "one key"),
-		ValidArgsFunction: cobra.NoFileCompletions,
+		Args: takes(1, 1, "one key"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if strings.TrimSpace(final.Code) == "" {
 				return usageErrorf("--error-code is empty: give it a value, or leave the flag out")
 			}
-			encryptionKeys, err := encryption.keys()
-			if err != nil {
-				return err
-			}
-			return a.changeKey(cmd, args[0], &flags, encryptionKeys, keyChange{
+			return a.changeKey(cmd, args[0], &flags, keyChange{
 				question: "Undo this work, and end it with this error?", caveat: onlyUndosRun,
 				becomes: idem.StateOpen, undoes: true, records: &idem.Saved{Error: (*idem.SavedError)(&final)},
-				apply: func(ctx context.Context, client *idem.Client, id idem.KeyID, revision string, change idem.Change) error {
+				apply: func(client *idem.Client, ctx context.Context, id idem.KeyID, revision string, change idem.Change) error {
 					return client.Abort(ctx, id, revision, final, change)
 				},
 			})
 		},
 	}
 	flags.addTo(cmd)
-	encryption.addTo(cmd)
-	a.addUnencryptedFlag(cmd)
+	a.addStoringFlags(cmd)
 	cmd.Flags().StringVar(&final.Code, "error-code", "aborted", "the `code` of the FinalError that callers get")
 	cmd.Flags().StringVar(&final.Message, "error-message", "", "its `message`")
 	return cmd

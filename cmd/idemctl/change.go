@@ -70,10 +70,11 @@ type keyChange struct {
 	becomes         idem.State                  // empty if the state stays
 	undoes, reopens bool                        // see stateAfter
 	records         *idem.Saved                 // shown before the question
-	apply           func(ctx context.Context, client *idem.Client, id idem.KeyID, revision string, change idem.Change) error
+	apply           func(client *idem.Client, ctx context.Context, id idem.KeyID, revision string, change idem.Change) error
 }
 
-// stateAfter knows that work under AtMostOnce runs again to collect its undos only after a reopening.
+// stateAfter returns the state that the change leaves. Work under AtMostOnce that is to be undone stays
+// in doubt until it is reopened, since collecting its undos runs it again.
 func (c keyChange) stateAfter(k idem.KeyDetail) idem.State {
 	if c.becomes == idem.StateOpen && k.AtMostOnce && (c.undoes || isDecided(k)) && !c.reopens {
 		return idem.StateInDoubt
@@ -90,19 +91,19 @@ type changedKey struct {
 }
 
 // changeKey finds the key, checks the change, asks, and makes it if the key is still as it was shown.
-func (a *app) changeKey(cmd *cobra.Command, key string, f *changeFlags, encryptionKeys [][]byte, c keyChange) error {
+func (a *app) changeKey(cmd *cobra.Command, key string, f *changeFlags, c keyChange) error {
 	ctx := cmd.Context()
 	change, err := f.change()
 	if err != nil {
 		return err
 	}
-	return a.withClient(ctx, encryptionKeys, func(client *idem.Client) error {
+	return a.withClient(ctx, func(client *idem.Client) error {
 		seen, err := a.findOne(ctx, client, key, f.within())
 		if err != nil {
 			return rejected(exitRefused, err)
 		}
 		if c.records != nil {
-			if err := a.checkMayStore(ctx, client, encryptionKeys, seen.Namespace); err != nil {
+			if err := a.checkMayStore(ctx, client, seen.Namespace); err != nil {
 				return err
 			}
 		}
@@ -115,7 +116,7 @@ func (a *app) changeKey(cmd *cobra.Command, key string, f *changeFlags, encrypti
 		if asks {
 			trial := change
 			trial.DryRun = true
-			if err := c.apply(ctx, client, seen.KeyID, revision, trial); err != nil {
+			if err := c.apply(client, ctx, seen.KeyID, revision, trial); err != nil {
 				return rejected(exitRefused, err)
 			}
 			writeKey(a.stderr, newShownKey(seen, nil))
@@ -125,7 +126,7 @@ func (a *app) changeKey(cmd *cobra.Command, key string, f *changeFlags, encrypti
 				return err
 			}
 		}
-		if err := c.apply(ctx, client, seen.KeyID, revision, change); err != nil {
+		if err := c.apply(client, ctx, seen.KeyID, revision, change); err != nil {
 			return rejected(exitRefused, err)
 		}
 		if !asks && caveat != "" {

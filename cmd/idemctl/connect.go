@@ -23,8 +23,8 @@ func parseURL(url string) (*pgxpool.Config, error) {
 	return cfg, withExit(exitUsage, err)
 }
 
-// withClient calls use with a client that has these encryption keys, and closes it.
-func (a *app) withClient(ctx context.Context, encryptionKeys [][]byte, use func(*idem.Client) error) error {
+// withClient calls use with a client, and closes it.
+func (a *app) withClient(ctx context.Context, use func(*idem.Client) error) error {
 	cfg, err := parseURL(a.url())
 	if err != nil {
 		return err
@@ -39,7 +39,7 @@ func (a *app) withClient(ctx context.Context, encryptionKeys [][]byte, use func(
 		return err
 	}
 	defer pool.Close()
-	client, err := idem.New(pool, idem.Config{Schema: a.schema, EncryptionKeys: encryptionKeys, PruneEvery: -1})
+	client, err := idem.New(pool, idem.Config{Schema: a.schema, EncryptionKeys: a.encryptionKeys, PruneEvery: -1})
 	if err != nil {
 		return err
 	}

@@ -28,19 +28,16 @@ longer save, and "idemctl show" prints the audit record.`,
 		Example: `  idemctl delete order-1001 --reason "refunded, and may be ordered again"
   idemctl delete --all --scope acct_42 --reason "account closed"
   idemctl delete --all --label customer=42 --purge-audit --reason "erasure request 118"`,
-		Args:              takes(0, 1, "one key"),
-		ValidArgsFunction: cobra.NoFileCompletions,
+		Args: takes(0, 1, "one key"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch {
 			case !all && (purge || halfDone || len(labels) > 0):
 				return usageErrorf("--label, --half-done and --purge-audit go with --all")
 			case !all && len(args) == 1:
-				return a.changeKey(cmd, args[0], &flags, nil, keyChange{
+				return a.changeKey(cmd, args[0], &flags, keyChange{
 					question: "Delete this key, so that a retry runs its work from the start?", becomes: idem.StateDeleted,
 					caveat: func(idem.KeyDetail) string { return sameDownstreamKeys },
-					apply: func(ctx context.Context, client *idem.Client, id idem.KeyID, revision string, change idem.Change) error {
-						return client.Delete(ctx, id, revision, change)
-					},
+					apply:  (*idem.Client).Delete,
 				})
 			case !all || len(args) == 1 || len(flags.scopes)+len(labels) == 0:
 				return usageErrorf("give either a key, or --all with --scope or --label")
@@ -55,7 +52,7 @@ longer save, and "idemctl show" prints the audit record.`,
 			if d.Labels, err = parseLabels(labels); err != nil {
 				return err
 			}
-			return a.withClient(cmd.Context(), nil, func(client *idem.Client) error {
+			return a.withClient(cmd.Context(), func(client *idem.Client) error {
 				matched, err := a.checkMatches(cmd.Context(), client, d)
 				if err == nil {
 					err = a.deleteScope(cmd.Context(), client, d, flags.yes)

@@ -24,7 +24,7 @@ Exit with 3 if a check fails.`,
 		Example: `  idemctl doctor
   idemctl doctor --strict --json`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.withClient(cmd.Context(), nil, func(client *idem.Client) error {
+			return a.withClient(cmd.Context(), func(client *idem.Client) error {
 				findings := client.Diagnose(cmd.Context())
 				if i := slices.IndexFunc(findings, schemaIsThere); i >= 0 {
 					findings = slices.Insert(findings, i+1, a.diagnoseMigrations(cmd.Context()))

@@ -19,25 +19,35 @@ const (
 	encryptionKeyBytes     = 32
 )
 
-// encryptionFlags take no key themselves: other users of the machine can read a command line.
-type encryptionFlags struct{ file string }
-
-func (f *encryptionFlags) addTo(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.file, "encryption-keys-file", "",
+// addEncryptionFlag has cmd read the application's encryption keys before it runs. No flag takes a
+// key itself, since other users of the machine can read a command line.
+func (a *app) addEncryptionFlag(cmd *cobra.Command) {
+	file := cmd.Flags().String("encryption-keys-file", "",
 		"a `file` with the application's encryption keys in its order, as base64 or hex (default $"+encryptionKeysVariable+")")
+	cmd.PreRunE = func(*cobra.Command, []string) (err error) {
+		a.encryptionKeys, err = readEncryptionKeys(*file)
+		return err
+	}
 }
 
-func (f *encryptionFlags) keys() ([][]byte, error) {
+// addStoringFlags is addEncryptionFlag for a command that stores results.
+func (a *app) addStoringFlags(cmd *cobra.Command) {
+	a.addEncryptionFlag(cmd)
+	cmd.Flags().BoolVar(&a.unencrypted, "unencrypted", false, "store without encryption keys, even if other results are encrypted")
+}
+
+// readEncryptionKeys reads the environment's keys if file is empty.
+func readEncryptionKeys(file string) ([][]byte, error) {
 	source, text := encryptionKeysVariable, os.Getenv(encryptionKeysVariable)
-	if f.file != "" {
-		content, err := os.ReadFile(f.file)
+	if file != "" {
+		content, err := os.ReadFile(file)
 		if err == nil {
-			content, err = decodeText(f.file, content)
+			content, err = decodeText(file, content)
 		}
 		if err != nil {
 			return nil, usageErrorf("--encryption-keys-file: %w", err)
 		}
-		source, text = f.file, string(content)
+		source, text = file, string(content)
 	}
 	var keys [][]byte
 	for i, field := range strings.Fields(strings.ReplaceAll(text, ",", " ")) {
@@ -47,8 +57,8 @@ func (f *encryptionFlags) keys() ([][]byte, error) {
 		}
 		keys = append(keys, key)
 	}
-	if f.file != "" && len(keys) == 0 {
-		return nil, usageErrorf("%s holds no encryption key", f.file)
+	if file != "" && len(keys) == 0 {
+		return nil, usageErrorf("%s holds no encryption key", file)
 	}
 	return keys, nil
 }
@@ -60,15 +70,10 @@ func decodeEncryptionKey(text string) ([]byte, error) {
 	return base64.RawStdEncoding.DecodeString(strings.NewReplacer("-", "+", "_", "/", "=", "").Replace(text))
 }
 
-// addUnencryptedFlag is for a command that stores results.
-func (a *app) addUnencryptedFlag(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&a.unencrypted, "unencrypted", false, "store without encryption keys, even if other results are encrypted")
-}
-
 // checkMayStore refuses to store a readable result among encrypted ones. It judges by a page of the
 // namespace's results: those of the last hour, if there are any.
-func (a *app) checkMayStore(ctx context.Context, client *idem.Client, encryptionKeys [][]byte, namespace string) error {
-	if len(encryptionKeys) > 0 || a.unencrypted {
+func (a *app) checkMayStore(ctx context.Context, client *idem.Client, namespace string) error {
+	if len(a.encryptionKeys) > 0 || a.unencrypted {
 		return nil
 	}
 	opts := idem.ListOptions{Within: idem.Within{Namespace: namespace}, States: []idem.State{idem.StateDone}, NewerThan: time.Hour, Endings: true}

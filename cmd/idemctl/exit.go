@@ -48,8 +48,8 @@ func usageErrorf(format string, args ...any) error {
 	return withExit(exitUsage, fmt.Errorf(format, args...))
 }
 
-// rejected gives code to a Client's error that none of the general codes fits, which is then
-// its objection to the request.
+// rejected gives code to an error with which the Client has refused a request. An outage, an
+// unreadable result and an error that has a code of its own keep theirs.
 func rejected(code int, err error) error {
 	if errors.Is(err, idem.ErrUnavailable) || errors.Is(err, idem.ErrUnreadable) || exitCode(err) != exitFailed {
 		return err

@@ -14,7 +14,6 @@ var errNoDownstreamKey = withExit(exitNotFound,
 
 func (a *app) findCommand() *cobra.Command {
 	var scope scopeFlags
-	var encryption encryptionFlags
 	var names []string
 	cmd := &cobra.Command{
 		Use:   "find DOWNSTREAM_KEY",
@@ -24,14 +23,9 @@ func (a *app) findCommand() *cobra.Command {
 It knows the keys that each step has taken, and reads the table until it finds one.`,
 		Example: `  idemctl find 5b0e7c1a-93d4-4f6e-8a21-7c3d9e0b4f12
   idemctl find 5b0e7c1a-93d4-4f6e-8a21-7c3d9e0b4f12 --downstream charge --scope acct_42`,
-		Args:              takes(1, 1, "one downstream key"),
-		ValidArgsFunction: cobra.NoFileCompletions,
+		Args: takes(1, 1, "one downstream key"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			encryptionKeys, err := encryption.keys()
-			if err != nil {
-				return err
-			}
-			return a.withClient(cmd.Context(), encryptionKeys, func(client *idem.Client) error {
+			return a.withClient(cmd.Context(), func(client *idem.Client) error {
 				id, name, err := client.FindDownstream(cmd.Context(), args[0], idem.DownstreamSearch{Within: scope.within(), Names: names})
 				if errors.Is(err, idem.ErrNotFound) {
 					return errNoDownstreamKey
@@ -53,7 +47,7 @@ It knows the keys that each step has taken, and reads the table until it finds o
 		},
 	}
 	scope.addTo(cmd)
-	encryption.addTo(cmd)
+	a.addEncryptionFlag(cmd)
 	cmd.Flags().StringArrayVar(&names, "downstream", nil, "also try this `name`, for a call that left no record (may be repeated)")
 	return cmd
 }

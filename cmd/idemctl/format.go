@@ -70,9 +70,9 @@ func formatAwaiting(wait *idem.Awaiting) string {
 	return wait.Name + " until " + formatTime(wait.Until)
 }
 
-func countOfKeys(n int64) string { return countOf(n, "key") }
+func countOfKeys[N int | int64](n N) string { return countOf(n, "key") }
 
-func countOf(n int64, noun string) string {
+func countOf[N int | int64](n N, noun string) string {
 	if n == 1 {
 		return "1 " + noun
 	}

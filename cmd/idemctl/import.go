@@ -28,7 +28,6 @@ type importReport struct {
 
 func (a *app) importCommand() *cobra.Command {
 	var f importFlags
-	var encryption encryptionFlags
 	cmd := &cobra.Command{
 		Use:   "import",
 		Short: "Take finished keys from a table of your own",
@@ -51,13 +50,9 @@ It stops at the first bad row, and names it.`,
 			if err != nil {
 				return err
 			}
-			encryptionKeys, err := encryption.keys()
-			if err != nil {
-				return err
-			}
 			f.opts.Namespace = parseNamespace(f.opts.Namespace)
-			return a.withClient(cmd.Context(), encryptionKeys, func(client *idem.Client) error {
-				if err := a.checkMayStore(cmd.Context(), client, encryptionKeys, f.opts.Namespace); err != nil {
+			return a.withClient(cmd.Context(), func(client *idem.Client) error {
+				if err := a.checkMayStore(cmd.Context(), client, f.opts.Namespace); err != nil {
 					return err
 				}
 				return withRows(cmd.Context(), cmp.Or(f.sourceURL, a.url()), query, func(rows pgx.Rows) error {
@@ -75,8 +70,7 @@ It stops at the first bad row, and names it.`,
 	flags.BoolVar(&f.opts.AnyInput, "any-input", false, "let a key without an input replay to any request, as every http key does")
 	flags.BoolVar(&f.opts.ExactKeys, "exact-keys", false, "accept keys and scopes with quotes or spaces around them, as the application sends them")
 	flags.BoolVar(&f.opts.DryRun, "dry-run", false, "check every row, and store none")
-	encryption.addTo(cmd)
-	a.addUnencryptedFlag(cmd)
+	a.addStoringFlags(cmd)
 	return cmd
 }
 
@@ -134,7 +128,7 @@ func (a *app) importRows(ctx context.Context, client *idem.Client, rows pgx.Rows
 	}))
 }
 
-// rejectedRow keeps a query that broke off apart from one whose rows are bad.
+// rejectedRow makes a bad row a usage error. A query that broke off stays a plain failure.
 func rejectedRow(err error) error {
 	if errors.Is(err, errQueryFailed) {
 		return err

@@ -12,8 +12,8 @@ import (
 
 func (a *app) listCommand() *cobra.Command {
 	var filter filterFlags
-	var encryption encryptionFlags
 	var states []string
+	known := []string{"running", "awaiting", "done", "open", "stuck", "in_doubt", "revoked", "expired"}
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "List keys by state, scope, label, operation and age",
@@ -31,12 +31,8 @@ func (a *app) listCommand() *cobra.Command {
 			for _, state := range states {
 				opts.States = append(opts.States, parseState(state))
 			}
-			encryptionKeys, err := encryption.keys()
-			if err != nil {
-				return err
-			}
 			opts.Endings = true
-			return a.withClient(cmd.Context(), encryptionKeys, func(client *idem.Client) error {
+			return a.withClient(cmd.Context(), func(client *idem.Client) error {
 				page, err := client.List(cmd.Context(), opts)
 				if err != nil {
 					return rejected(exitUsage, err)
@@ -46,12 +42,12 @@ func (a *app) listCommand() *cobra.Command {
 		},
 	}
 	filter.addTo(cmd)
-	encryption.addTo(cmd)
+	a.addEncryptionFlag(cmd)
 	flags := cmd.Flags()
-	flags.StringSliceVar(&states, "state", nil, "only these `states`: running, awaiting, done, open, stuck, in_doubt, revoked, expired")
+	flags.StringSliceVar(&states, "state", nil, "only these `states`: "+strings.Join(known, ", "))
 	flags.IntVar(&filter.opts.Limit, "limit", 100, "the size of the page, up to 100000")
 	flags.StringVar(&filter.opts.After, "after", "", "the `cursor` that the previous page ended with")
-	completeWith(cmd, "state", "running", "awaiting", "done", "open", "stuck", "in_doubt", "revoked", "expired")
+	completeWith(cmd, "state", known...)
 	return cmd
 }
 

@@ -93,9 +93,8 @@ func (a *app) forceCommand() *cobra.Command {
 		Short: "Record a version, and clear the dirty mark",
 		Long: `Record that the database is at VERSION, 0 for none, and is not dirty. It runs no migration.
 Use it after another tool has applied the files, or has stopped in one.`,
-		Example:           `  idemctl migrate force 1`,
-		Args:              takes(1, 1, "one version"),
-		ValidArgsFunction: cobra.NoFileCompletions,
+		Example: `  idemctl migrate force 1`,
+		Args:    takes(1, 1, "one version"),
 	}, func(ctx context.Context, args []string, opts migrations.Options) error {
 		version, err := strconv.Atoi(args[0])
 		if err != nil {

@@ -30,7 +30,7 @@ its batch.`,
 			if err != nil {
 				return err
 			}
-			return a.withClient(cmd.Context(), nil, func(client *idem.Client) error {
+			return a.withClient(cmd.Context(), func(client *idem.Client) error {
 				progress := a.newProgressLine("deleted")
 				if opts.DryRun {
 					progress.verb = "counted"

@@ -13,7 +13,6 @@ import (
 func (a *app) resolveCommand() *cobra.Command {
 	var flags changeFlags
 	var outcome outcomeFlags
-	var encryption encryptionFlags
 	cmd := &cobra.Command{
 		Use:   "resolve KEY",
 		Short: "Settle a key that is stuck, in doubt or open",
@@ -32,31 +31,25 @@ longer save, and "idemctl show" prints the audit record.`,
   idemctl resolve order-1001 --step charge --result '"ch_1"' --reason "found ch_1"
   idemctl resolve order-1001 --step payout --not-run --reason "no such transfer at the bank"
   idemctl resolve order-1001 --status 201 --body '{"id":1001}' --reason "the order exists"`,
-		Args:              takes(1, 1, "one key"),
-		ValidArgsFunction: cobra.NoFileCompletions,
+		Args: takes(1, 1, "one key"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			resolution, err := outcome.resolution(cmd.Flags())
 			if err != nil {
 				return err
 			}
-			encryptionKeys, err := encryption.keys()
-			if err != nil {
-				return err
-			}
-			return a.changeKey(cmd, args[0], &flags, encryptionKeys, resolveChange(resolution))
+			return a.changeKey(cmd, args[0], &flags, resolveChange(resolution))
 		},
 	}
 	flags.addTo(cmd)
 	outcome.addTo(cmd)
-	encryption.addTo(cmd)
-	a.addUnencryptedFlag(cmd)
+	a.addStoringFlags(cmd)
 	return cmd
 }
 
 func resolveChange(r idem.Resolution) keyChange {
 	c := keyChange{
 		question: "Reopen this key, so that a retry runs its unfinished work?", becomes: idem.StateOpen, records: r.Result,
-		apply: func(ctx context.Context, client *idem.Client, id idem.KeyID, revision string, change idem.Change) error {
+		apply: func(client *idem.Client, ctx context.Context, id idem.KeyID, revision string, change idem.Change) error {
 			r.Change = change
 			return client.Resolve(ctx, id, revision, r)
 		},

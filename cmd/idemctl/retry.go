@@ -26,8 +26,7 @@ With --all it takes every parked operation that matches the filters, and writes 
 It refuses a key that has a live lease or has changed since it was shown.`,
 		Example: `  idemctl retry order-1001 --reason "the warehouse is back"
   idemctl retry --all --operation checkout --newer-than 3h --reason "the deploy is rolled back" --dry-run`,
-		Args:              takes(0, 1, "one key"),
-		ValidArgsFunction: cobra.NoFileCompletions,
+		Args: takes(0, 1, "one key"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch {
 			case all == (len(args) == 1):
@@ -35,11 +34,9 @@ It refuses a key that has a live lease or has changed since it was shown.`,
 			case !all && slices.ContainsFunc([]string{"label", "operation", "older-than", "newer-than", "half-done"}, cmd.Flags().Changed):
 				return usageErrorf("--label, --operation, --older-than, --newer-than and --half-done go with --all")
 			case !all:
-				return a.changeKey(cmd, args[0], &flags, nil, keyChange{
+				return a.changeKey(cmd, args[0], &flags, keyChange{
 					question: "Have this operation go on now?", becomes: idem.StateOpen, caveat: parksAgain,
-					apply: func(ctx context.Context, client *idem.Client, id idem.KeyID, revision string, change idem.Change) error {
-						return client.Retry(ctx, id, revision, change)
-					},
+					apply: (*idem.Client).Retry,
 				})
 			case cmd.Flags().Changed("revision"):
 				return usageErrorf("--revision is for one key, and not for --all")
@@ -56,7 +53,7 @@ It refuses a key that has a live lease or has changed since it was shown.`,
 			if err != nil {
 				return err
 			}
-			return a.withClient(cmd.Context(), nil, func(client *idem.Client) error {
+			return a.withClient(cmd.Context(), func(client *idem.Client) error {
 				return a.retryAll(cmd.Context(), client, opts, change, flags.yes)
 			})
 		},
@@ -97,7 +94,7 @@ func (a *app) retryAll(ctx context.Context, client *idem.Client, opts idem.ListO
 		return withExit(exitNotFound, errors.New("no operation that could be retried matches: look with `idemctl stuck --half-done`"))
 	case len(keys) > 0 && !yes && !change.DryRun:
 		writeStuck(a.stderr, keys, "")
-		if err := a.confirm(ctx, fmt.Sprintf("Have %s go on now?", countOf(int64(len(keys)), "operation"))); err != nil {
+		if err := a.confirm(ctx, fmt.Sprintf("Have %s go on now?", countOf(len(keys), "operation"))); err != nil {
 			return err
 		}
 	}
@@ -111,7 +108,7 @@ func (a *app) retryAll(ctx context.Context, client *idem.Client, opts idem.ListO
 		}
 	}
 	if err = errors.Join(err, a.print(report, report.write)); err == nil && len(report.Left) > 0 {
-		return withExit(exitRefused, fmt.Errorf("%s could not be retried: look at each with `idemctl show`", countOfKeys(int64(len(report.Left)))))
+		return withExit(exitRefused, fmt.Errorf("%s could not be retried: look at each with `idemctl show`", countOfKeys(len(report.Left))))
 	}
 	return err
 }
@@ -142,7 +139,7 @@ func (r *retryReport) choose(ctx context.Context, client *idem.Client, opts idem
 func isOperation(k idem.KeyDetail) bool { return k.Parked || !k.NextAttemptAt.IsZero() }
 
 func (r *retryReport) write(w io.Writer) {
-	retried := countOf(int64(len(r.Retried)), "operation")
+	retried := countOf(len(r.Retried), "operation")
 	if r.DryRun {
 		line(w, "Would retry %s. Nothing was changed.", retried)
 	} else {

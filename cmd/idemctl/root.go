@@ -21,7 +21,8 @@ type app struct {
 	databaseURL, schema string
 	json                bool
 
-	unencrypted bool // see addUnencryptedFlag
+	encryptionKeys [][]byte // see addEncryptionFlag
+	unencrypted    bool     // see addStoringFlags
 }
 
 // run executes one command line, and returns its exit code.
@@ -97,10 +98,13 @@ func refuseStrayWords(cmd *cobra.Command) {
 	for _, sub := range cmd.Commands() {
 		refuseStrayWords(sub)
 	}
-	if cmd.HasSubCommands() {
+	switch {
+	case cmd.HasSubCommands():
 		cmd.Args, cmd.RunE, cmd.SuggestionsMinimumDistance = cobra.ArbitraryArgs, needSubcommand, 2
-	} else if cmd.Args == nil {
+	case cmd.Args == nil:
 		cmd.Args = takes(0, 0, "no argument")
+	default:
+		cmd.ValidArgsFunction = cobra.NoFileCompletions // no argument is a file
 	}
 }
 

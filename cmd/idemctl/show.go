@@ -35,7 +35,6 @@ func newShownKey(detail idem.KeyDetail, names []string) shownKey {
 
 func (a *app) showCommand() *cobra.Command {
 	var scope scopeFlags
-	var encryption encryptionFlags
 	var opts idem.LookupOptions
 	var downstream []string
 	cmd := &cobra.Command{
@@ -45,14 +44,9 @@ func (a *app) showCommand() *cobra.Command {
 		Example: `  idemctl show order-1001
   idemctl show order-1001 --scope acct_42 --result
   idemctl show order-1001 --downstream charge`,
-		Args:              takes(1, 1, "one key"),
-		ValidArgsFunction: cobra.NoFileCompletions,
+		Args: takes(1, 1, "one key"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			encryptionKeys, err := encryption.keys()
-			if err != nil {
-				return err
-			}
-			return a.withClient(cmd.Context(), encryptionKeys, func(client *idem.Client) error {
+			return a.withClient(cmd.Context(), func(client *idem.Client) error {
 				opts.Within = scope.within()
 				details, err := lookUp(cmd.Context(), client, args[0], opts)
 				if err != nil {
@@ -67,7 +61,7 @@ func (a *app) showCommand() *cobra.Command {
 		},
 	}
 	scope.addTo(cmd)
-	encryption.addTo(cmd)
+	a.addEncryptionFlag(cmd)
 	cmd.Flags().BoolVar(&opts.Results, "result", false, "also print the saved result or response, and those of steps, signals and notices, which may hold personal data")
 	cmd.Flags().BoolVar(&opts.Input, "input", false, "also print an unfinished operation's input, which may hold personal data")
 	cmd.Flags().StringArrayVar(&downstream, "downstream", nil, "also print the downstream key for this `name`, for a call that left no record (may be repeated)")

@@ -13,7 +13,6 @@ import (
 
 func (a *app) signalCommand() *cobra.Command {
 	var flags changeFlags
-	var encryption encryptionFlags
 	var name, text, file string
 	cmd := &cobra.Command{
 		Use:   "signal KEY",
@@ -22,9 +21,8 @@ func (a *app) signalCommand() *cobra.Command {
 
 The first signal of a name wins. It refuses another value, and a signal that nobody would read:
 after the timeout, or once the key is done or being undone.`,
-		Example:           `  idemctl signal order-1001 --name paid --value '{"status":"succeeded"}' --reason "the webhook was lost"`,
-		Args:              takes(1, 1, "one key"),
-		ValidArgsFunction: cobra.NoFileCompletions,
+		Example: `  idemctl signal order-1001 --name paid --value '{"status":"succeeded"}' --reason "the webhook was lost"`,
+		Args:    takes(1, 1, "one key"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if name == "" || text+file == "" {
 				return usageErrorf("give the Await's --name, and its --value as JSON")
@@ -33,22 +31,17 @@ after the timeout, or once the key is done or being undone.`,
 			if err != nil {
 				return err
 			}
-			encryptionKeys, err := encryption.keys()
-			if err != nil {
-				return err
-			}
-			return a.changeKey(cmd, args[0], &flags, encryptionKeys, keyChange{
+			return a.changeKey(cmd, args[0], &flags, keyChange{
 				question: fmt.Sprintf("Send this as the signal %q?", name), records: &idem.Saved{Value: value},
 				caveat: func(k idem.KeyDetail) string { return notAwaited(k, name) },
-				apply: func(ctx context.Context, client *idem.Client, id idem.KeyID, _ string, change idem.Change) error {
+				apply: func(client *idem.Client, ctx context.Context, id idem.KeyID, _ string, change idem.Change) error {
 					return client.Signal(ctx, id, name, value, change)
 				},
 			})
 		},
 	}
 	flags.addWithoutRevisionTo(cmd)
-	encryption.addTo(cmd)
-	a.addUnencryptedFlag(cmd)
+	a.addStoringFlags(cmd)
 	cmd.Flags().StringVar(&name, "name", "", "the `name` of the Await")
 	cmd.Flags().StringVar(&text, "value", "", "the `JSON` that the Await returns")
 	cmd.Flags().StringVar(&file, "value-file", "", "read --value from this `file`")

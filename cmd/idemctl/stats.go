@@ -27,7 +27,7 @@ func (a *app) statsCommand() *cobra.Command {
 				}
 				write = writePrometheus
 			}
-			return a.withClient(cmd.Context(), nil, func(client *idem.Client) error {
+			return a.withClient(cmd.Context(), func(client *idem.Client) error {
 				stats, err := client.Stats(cmd.Context())
 				if err != nil {
 					return err

@@ -10,21 +10,17 @@ import (
 )
 
 func writeSteps(w io.Writer, k shownKey) {
-	var effects [][]string
+	var steps, effects [][]string
+	for _, step := range k.Steps {
+		steps = append(steps, []string{step.Name, formatStepState(step.State), step.Undo, stepNotes(k.KeyDetail, step)})
+	}
 	for _, effect := range k.Effects {
 		effects = append(effects, []string{effect.Name, formatTime(effect.StartedAt)})
 	}
-	section(w, []string{"STEP", "STATE", "UNDO", "NOTES"}, stepRows(k.KeyDetail))
+	section(w, []string{"STEP", "STATE", "UNDO", "NOTES"}, steps)
 	section(w, []string{"UNDO", "STATE", "NOTES"}, undoRows(k.KeyDetail))
 	section(w, []string{"CALL OUTSIDE STEPS", "SINCE"}, effects)
 	section(w, []string{"CALL", "DOWNSTREAM KEY", "TAKEN"}, downstreamRows(k))
-}
-
-func stepRows(k idem.KeyDetail) (rows [][]string) {
-	for _, step := range k.Steps {
-		rows = append(rows, []string{step.Name, formatStepState(step.State), step.Undo, stepNotes(k, step)})
-	}
-	return rows
 }
 
 func undoRows(k idem.KeyDetail) (rows [][]string) {

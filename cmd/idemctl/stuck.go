@@ -17,7 +17,6 @@ const stuckPageSize = 100_000
 
 func (a *app) stuckCommand() *cobra.Command {
 	var filter filterFlags
-	var encryption encryptionFlags
 	var alert, halfDone bool
 	cmd := &cobra.Command{
 		Use:   "stuck",
@@ -39,11 +38,7 @@ part of their work has happened, and the rest waits for a retry.`,
 			if halfDone {
 				what, opts.States = "half done", append(opts.States, idem.StateOpen)
 			}
-			encryptionKeys, err := encryption.keys()
-			if err != nil {
-				return err
-			}
-			return a.withClient(cmd.Context(), encryptionKeys, func(client *idem.Client) error {
+			return a.withClient(cmd.Context(), func(client *idem.Client) error {
 				keys, err := findHalfDone(cmd.Context(), client, opts)
 				if err != nil {
 					return err
@@ -51,12 +46,12 @@ part of their work has happened, and the rest waits for a retry.`,
 				if err := a.print(keys, func(w io.Writer) { writeStuck(w, keys, what) }); err != nil || !alert || len(keys) == 0 {
 					return err
 				}
-				return withExit(exitAttention, fmt.Errorf("%s %s", countOfKeys(int64(len(keys))), what))
+				return withExit(exitAttention, fmt.Errorf("%s %s", countOfKeys(len(keys)), what))
 			})
 		},
 	}
 	filter.addTo(cmd)
-	encryption.addTo(cmd)
+	a.addEncryptionFlag(cmd)
 	cmd.Flags().BoolVar(&alert, "exit-code", false, "exit with 3 if there is any, for alerts")
 	cmd.Flags().BoolVar(&halfDone, "half-done", false, "also list open keys whose work is partly done")
 	return cmd

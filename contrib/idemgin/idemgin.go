@@ -102,11 +102,13 @@ func run(c *gin.Context, w http.ResponseWriter, r *http.Request) error {
 	switch {
 	case inner.status != 0 || inner.Written():
 		inner.WriteHeaderNow()
-		if timedOut || erred && (inner.flushed || c.IsAborted()) { // gin aborts when it cannot render a body
+		if timedOut || inner.failedCopy != nil || erred && (inner.flushed || c.IsAborted()) { // gin aborts when it cannot render a body
 			w.WriteHeader(http.StatusInternalServerError) // a late 5xx says that the response may be cut short
 		}
 	case erred:
 		return c.Errors.Last()
+	case inner.failedCopy != nil:
+		return inner.failedCopy
 	case timedOut:
 		return deadline
 	case outer.Status() != http.StatusOK: // gin sets its 404 and 405 before any middleware runs

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"net"
 	"net/http"
 
@@ -21,6 +22,8 @@ type writer struct {
 	size    int
 	written bool
 	flushed bool
+
+	failedCopy error // of an io.Copy into the response
 }
 
 func (w *writer) WriteHeader(status int) {
@@ -42,6 +45,13 @@ func (w *writer) Write(p []byte) (int, error) {
 	w.WriteHeaderNow()
 	n, err := w.ResponseWriter.Write(p)
 	w.size += n
+	return n, err
+}
+
+// ReadFrom is what io.Copy calls. It notes a source that breaks off, which handlers seldom report.
+func (w *writer) ReadFrom(source io.Reader) (int64, error) {
+	n, err := io.Copy(struct{ io.Writer }{w}, source)
+	w.failedCopy = cmp.Or(w.failedCopy, err)
 	return n, err
 }
 

@@ -34,7 +34,7 @@ func (t *Tool[In, Out]) Cancel(ctx context.Context, i Intent, reason idem.FinalE
 	if t.operation == nil {
 		return errNoOperation
 	}
-	if reason.Code != "" { // the engine refuses any other reason
+	if reason.Code != "" { // a reason without a code must revoke nothing, and the engine refuses it below
 		err := t.Revoke(ctx, i)
 		if called := errors.Is(err, idem.ErrInProgress) || errors.Is(err, idem.ErrInDoubt) || errors.Is(err, ErrAlreadyDone); !called {
 			return err
@@ -47,30 +47,21 @@ func (t *Tool[In, Out]) Cancel(ctx context.Context, i Intent, reason idem.FinalE
 // Otherwise it returns nil.
 func Awaiting(err error) *idem.Awaiting {
 	if call, ok := errors.AsType[*callError](err); ok {
-		if waits, ok := call.err.(*awaitingError); ok { //nolint:errorlint // one further in is that of another tool, which this one's work has called
-			return &waits.Awaiting
-		}
+		return call.awaiting
 	}
 	return nil
 }
-
-type awaitingError struct {
-	error
-	idem.Awaiting
-}
-
-func (e *awaitingError) Unwrap() error { return e.error }
 
 // afterAwait translates the error of a call that ended in an Await.
 func (t *Tool[In, Out]) afterAwait(ctx context.Context, r engine.Request, err error) error {
 	status, statusErr := t.engine.Status(ctx, r)
 	wait := status.Wait
 	if statusErr != nil || wait.Name == "" { // the signal may have come already
-		return &callError{err, adviceUnderWay}
+		return &callError{err: err, advice: adviceUnderWay}
 	}
 	advice := fmt.Sprintf(adviceAwaiting, wait.Name, wait.Until.UTC().Format(time.RFC3339))
 	if wait.Notice != nil {
 		advice += fmt.Sprintf(adviceNotice, wait.Notice)
 	}
-	return &callError{&awaitingError{err, idem.Awaiting{Name: wait.Name, Until: wait.Until.UTC(), Notice: wait.Notice}}, advice}
+	return &callError{err, advice, &idem.Awaiting{Name: wait.Name, Until: wait.Until.UTC(), Notice: wait.Notice}}
 }

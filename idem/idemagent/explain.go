@@ -7,6 +7,7 @@ import (
 
 	"github.com/pgidem/pgidem/idem"
 	"github.com/pgidem/pgidem/internal/engine"
+	"github.com/pgidem/pgidem/internal/journal"
 )
 
 // A refusal speaks for "this call" only: an earlier one may have had an effect.
@@ -77,35 +78,36 @@ func Explain(err error) string {
 
 // A callError carries what only Call knows about an error.
 type callError struct {
-	err    error
-	advice string
+	err      error
+	advice   string
+	awaiting *idem.Awaiting // if the call ended in an Await
 }
 
 func (e *callError) Error() string { return e.err.Error() }
 func (e *callError) Unwrap() error { return e.err }
 
-// beforeWork translates the error of a call whose function did not run.
-func beforeWork(err error) error {
-	switch {
+// advise adds to a call's error the advice that Explain could not derive from it. ran says that the
+// work was called, and harmless that it is known to have had no effect.
+func (t *Tool[In, Out]) advise(ctx context.Context, r engine.Request, err error, ran, harmless bool) error {
+	interrupted := errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
+	var advice string
+	switch isOperation := t.operation != nil; {
+	case errors.Is(err, idem.ErrInDoubt):
+		advice = adviceInDoubt
+	case isOperation && errors.Is(err, journal.ErrAwaiting):
+		return t.afterAwait(ctx, r, err)
+	case isOperation && (ran || interrupted || errors.Is(err, idem.ErrUnavailable)):
+		advice = adviceUnderWay // even a claim that was not answered may have stored the input
+	case harmless:
+		advice = adviceTryLater
+	case ran:
+		advice = adviceFailed
 	case errors.Is(err, engine.ErrNotReserved):
 		return ErrNotConfirmed
-	case errors.Is(err, idem.ErrInProgress):
-		return err
-	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
-		return &callError{err, adviceTryLater}
+	case interrupted && !errors.Is(err, idem.ErrInProgress):
+		advice = adviceTryLater
 	default:
 		return err
 	}
-}
-
-// afterWork translates the error of a call whose function ran, perhaps with no effect.
-func afterWork(err error, harmless bool) error {
-	switch {
-	case errors.Is(err, idem.ErrInDoubt):
-		return &callError{err, adviceInDoubt}
-	case harmless:
-		return &callError{err, adviceTryLater}
-	default:
-		return &callError{err, adviceFailed}
-	}
+	return &callError{err: err, advice: advice}
 }

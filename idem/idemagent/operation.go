@@ -2,12 +2,10 @@ package idemagent
 
 import (
 	"cmp"
-	"context"
 	"errors"
 
 	"github.com/pgidem/pgidem/idem"
 	"github.com/pgidem/pgidem/internal/engine"
-	"github.com/pgidem/pgidem/internal/journal"
 	"github.com/pgidem/pgidem/internal/typed"
 )
 
@@ -41,30 +39,4 @@ func NewOperationTool[Args, In, Out any](op *idem.Operation[In, Out], cfg Config
 		return err
 	}
 	return t, nil
-}
-
-func (t *Tool[In, Out]) callOperation(ctx context.Context, r engine.Request) (idem.Result[Out], error) {
-	var call typed.Call[Out]
-	r.Reader = &call
-	ran := false
-	stored, err := t.engine.Run(ctx, r, func(ctx context.Context) engine.Ending {
-		ran = true
-		return t.operation.Run(ctx, engine.Current(ctx).Input())
-	})
-
-	// Even a claim that was not answered may have stored the input, so no failure is without effect.
-	interrupted := errors.Is(err, idem.ErrUnavailable) || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
-	switch {
-	case err == nil:
-	case errors.Is(err, idem.ErrInDoubt):
-		err = &callError{err, adviceInDoubt}
-	case errors.Is(err, journal.ErrAwaiting):
-		err = t.afterAwait(ctx, r, err)
-	case ran, interrupted:
-		err = &callError{err, adviceUnderWay}
-	default:
-		err = beforeWork(err)
-	}
-	result, err := call.Finish(stored, err)
-	return idem.Result[Out](result), err
 }

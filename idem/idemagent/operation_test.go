@@ -32,7 +32,7 @@ const neverRecovers, recovers = -1, 100 * time.Millisecond
 func (s *shop) instance(recoverEvery time.Duration, maxAttempts int, work func(context.Context, purchase) (string, error)) instance {
 	s.Helper()
 	made := instance{recovered: make(chan idem.Report, 100)}
-	client := testkit.Client(s.T, s.Pool, idem.Config{RecoverEvery: recoverEvery, Hooks: idem.Hooks{
+	client := testkit.Client(s.T, s.Pool, idem.Config{Lease: 6 * time.Second, RecoverEvery: recoverEvery, Hooks: idem.Hooks{
 		OnEnd: func(_ context.Context, call idem.Call, report idem.Report) {
 			if call.Recovered && report.Attempt > 0 {
 				made.recovered <- report

@@ -112,7 +112,7 @@ func newTool[In, Out any](e *engine.Engine, cfg Config[In]) (*Tool[In, Out], err
 // Config returns the tool's configuration, with its defaults filled in.
 func (t *Tool[In, Out]) Config() Config[In] { return t.cfg }
 
-// check's lower bounds catch a count of seconds that lacks its unit.
+// check has lower bounds to catch a count of seconds that lacks its unit.
 func (cfg Config[In]) check() error {
 	switch {
 	case cfg.Retention < time.Millisecond || cfg.Retention > engine.MaxRetention:
@@ -160,7 +160,7 @@ func (t *Tool[In, Out]) Call(ctx context.Context, i Intent, in In) (idem.Result[
 	}
 	r, asSpelt, err := t.requestFor(i, in)
 	if err != nil {
-		return idem.Result[Out]{}, &callError{err, adviceUnusable}
+		return idem.Result[Out]{}, &callError{err: err, advice: adviceUnusable}
 	}
 	r.Mode = engine.Reserved
 	result, err := t.call(ctx, r, in)
@@ -172,26 +172,21 @@ func (t *Tool[In, Out]) Call(ctx context.Context, i Intent, in In) (idem.Result[
 }
 
 func (t *Tool[In, Out]) call(ctx context.Context, r engine.Request, in In) (idem.Result[Out], error) {
-	if t.operation != nil {
-		return t.callOperation(ctx, r)
-	}
-
 	// An error alone cannot tell whether the work ran: fn may return any of pgidem's own.
 	var call typed.Call[Out]
 	r.Reader = &call
 	var ran, harmless bool
 	stored, err := t.engine.Run(ctx, r, func(ctx context.Context) engine.Ending {
 		ran = true
+		if t.operation != nil {
+			return t.operation.Run(ctx, engine.Current(ctx).Input())
+		}
 		out, err := t.fn(ctx, in)
 		harmless = engine.IsNotRun(err) && !engine.Current(ctx).StepStarted()
 		return call.Encode(out, err)
 	})
-	switch {
-	case err == nil:
-	case ran:
-		err = afterWork(err, harmless)
-	default:
-		err = beforeWork(err)
+	if err != nil {
+		err = t.advise(ctx, r, err, ran, harmless)
 	}
 	result, err := call.Finish(stored, err)
 	return idem.Result[Out](result), err
@@ -221,7 +216,7 @@ func (t *Tool[In, Out]) Revoked(ctx context.Context, i Intent) (bool, error) {
 	return t.engine.Revoked(ctx, t.request(i, fingerprint.Bytes(nil)))
 }
 
-// requestFor also returns the other fingerprint that a stored intent for in may have, or nil.
+// requestFor returns the request for a call with in, and the asSpelt of [fingerprints].
 func (t *Tool[In, Out]) requestFor(i Intent, in In) (r engine.Request, asSpelt []byte, err error) {
 	sum, asSpelt, err := fingerprints(t.cfg.Name, t.cfg.Confirmed(in))
 	r = t.request(i, sum)

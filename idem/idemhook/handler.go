@@ -17,11 +17,8 @@ import (
 	"github.com/pgidem/pgidem/internal/worktx"
 )
 
-var (
-	// anyBody is every event's fingerprint, since senders change a payload between deliveries.
-	anyBody = fingerprint.Bytes(nil)
-	applied = result.EncodeJSON([]byte("null"))
-)
+// anyBody is every event's fingerprint, since senders change a payload between deliveries.
+var anyBody = fingerprint.Bytes(nil)
 
 // A refusal is an error whose text is safe to send, and shows up in the sender's delivery log.
 type refusal struct {
@@ -139,10 +136,7 @@ func (h *handler) apply(delivery context.Context, event Event) (engine.Result, e
 	}
 	return h.engine.RunTx(ctx, h.db, request, func(ctx context.Context, tx worktx.Handle) engine.Ending {
 		ignoreHangUp()
-		if err := h.fn(ctx, tx, event); err != nil {
-			return typed.Failure(err)
-		}
-		return engine.Success(applied)
+		return typed.WithoutValue(h.fn(ctx, tx, event))
 	})
 }
 

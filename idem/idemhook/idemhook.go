@@ -63,8 +63,8 @@ func (*Handshake) Error() string { return "pgidem: the request is a handshake, a
 // Config configures a handler. Name and Verify are required.
 type Config struct {
 	// Name is the scope of the event IDs: "stripe". Handlers with one name apply an event once
-	// between them, so [New] refuses a name that the client has with another function. A new name
-	// forgets every event.
+	// between them, so [New] refuses a name that the client has with another function. A closure or
+	// a method value is another function each time that it is made. A new name forgets every event.
 	Name string
 
 	// Verify authenticates each delivery.

@@ -97,6 +97,8 @@ func TestBadSecrets(t *testing.T) {
 	refused(slack, "is a token", "xoxb-hunter2")
 	refused(standard, "secret 1 is empty", "whsec_")
 	refused(standard, "is not base64", "hunter2!")
+	refused(standard, "must not be split at its comma", strings.Split("v1,whsec_"+secret, ",")...)
+	refused(standard, "secret 2 has 3 bytes", secret, "TODO")
 }
 
 func TestBadConfigs(t *testing.T) {

@@ -23,7 +23,7 @@ import (
 func TestMain(m *testing.M) { testkit.Main(m) }
 
 // The secrets are base64, so that every sender takes them.
-const secret, oldSecret, strangersSecret = "Y3VycmVudA==", "cHJldmlvdXM=", "c3RyYW5nZXI="
+const secret, oldSecret, strangersSecret = "Y3VycmVudCBzZWNyZXQuIQ==", "cHJldmlvdXM=", "c3RyYW5nZXI="
 
 // A delivery is what a sender is asked to send. Its zero fields have defaults.
 type delivery struct {

@@ -162,10 +162,13 @@ func slackEvent(body []byte) (Event, error) {
 	return newEvent(`the body's "event_id"`, payload.EventID, cmp.Or(payload.Event.Type, payload.Type), body)
 }
 
+// minStandardKey is below what any sender issues, and above a placeholder that happens to be base64.
+const minStandardKey = 8
+
 // StandardWebhooks verifies the symmetric ("v1") signatures of the Standard Webhooks
-// specification, under its own header names or Svix's. A secret is base64, with or without
-// "whsec_" or "v1,whsec_" before it. The event's ID is the webhook-id header, and its type is the body's
-// "type" if it has one. Any body is accepted, unless it is sent as application/json and is not JSON.
+// specification, under its own header names or Svix's. A secret is base64 of at least 8 bytes, with
+// or without "whsec_" or "v1,whsec_" before it. The event's ID is the webhook-id header, and its type is the
+// body's "type" if it has one. Any body is accepted, unless it is sent as application/json and is not JSON.
 //
 // A webhook-challenge request is answered with the first secret.
 func StandardWebhooks(secrets ...string) (Verifier, error) {
@@ -173,6 +176,9 @@ func StandardWebhooks(secrets ...string) (Verifier, error) {
 		key, err := decodeBase64(strings.TrimPrefix(strings.TrimPrefix(secret, "v1,"), "whsec_"))
 		if err != nil {
 			return nil, errors.New("is not base64, with or without whsec_ before it: if the sender signs with the text itself, encode that as base64")
+		}
+		if len(key) > 0 && len(key) < minStandardKey {
+			return nil, fmt.Errorf("has %d bytes, so anyone could guess it: the specification asks for 24, and v1,whsec_... must not be split at its comma", len(key))
 		}
 		return key, nil
 	})
@@ -212,7 +218,7 @@ func newEvent(idSource, id, eventType string, body []byte) (Event, error) {
 	if id == "" {
 		return Event{}, refuse(http.StatusBadRequest, "%s is missing, so the event cannot be told from its duplicates", idSource)
 	}
-	if strings.ContainsRune(id, utf8.RuneError) { // what parse makes of any broken text, so two IDs could become one
+	if strings.ContainsRune(id, utf8.RuneError) { // parse turns all broken text into this rune, so two IDs could become one
 		return Event{}, refuse(http.StatusBadRequest, "%s is not valid UTF-8", idSource)
 	}
 	return Event{ID: id, Type: eventType, Body: body}, nil
@@ -226,7 +232,7 @@ func isBrokenJSON(r *http.Request, body []byte) bool {
 	return mediaType == "application/json" && len(body) > 0 && !jsontext.Value(body).IsValid(lenient)
 }
 
-// parse matches names exactly.
+// parse reads a sender's JSON. Unlike encoding/json, it matches the letter case of names.
 func parse[T any](body []byte, payload *T) error {
 	if err := json.Unmarshal(body, payload, lenient); err != nil {
 		return refuse(http.StatusBadRequest, "the body is not the sender's JSON event: %v", err)

@@ -16,8 +16,6 @@ import (
 var (
 	errNested     = errors.New("idemhttp: the middleware wraps this route twice: apply it once")
 	errUnfinished = errors.New("the handler stopped before it had finished")
-	// errAnswered is in the error of a released key, unless the journal has put its own in its place.
-	errAnswered = errors.New("the handler answered with status")
 )
 
 // An attempt is one run of a handler, for a request or a call. It travels in the handler's context.
@@ -36,6 +34,8 @@ type attempt struct {
 	nested      bool  // an inner copy of the middleware refused to run the handler
 	finished    bool
 }
+
+func (a *attempt) keyed() bool { return a.request.Mode != engine.Unrecorded }
 
 type attemptKey struct{}
 
@@ -62,7 +62,7 @@ func Fail(ctx context.Context, err error) {
 // problem, or both if the response was too large to keep. The deadline may be zero.
 func (a *attempt) claim(deadline time.Time) (*response.Response, *Problem) {
 	if outer := attemptOf(a.caller); a.repeats(outer) {
-		outer.nested = true // or it would save the 409 that it causes
+		outer.nested = true // so that the outer middleware does not save this refusal
 		return nil, misconfigured(errNested)
 	}
 	ctx, stopWatching := a.outliveCaller(deadline)
@@ -87,7 +87,7 @@ func (a *attempt) claim(deadline time.Time) (*response.Response, *Problem) {
 
 // repeats reports whether a is outer's own request, on its way through a second middleware.
 func (a *attempt) repeats(outer *attempt) bool {
-	return outer != nil && a.request.Mode != engine.Unrecorded && a.guard.engine == outer.guard.engine && a.target == outer.target &&
+	return outer != nil && a.keyed() && a.guard.engine == outer.guard.engine && a.target == outer.target &&
 		a.request.Key == outer.request.Key && a.request.Scope == outer.request.Scope
 }
 
@@ -95,7 +95,7 @@ func (a *attempt) repeats(outer *attempt) bool {
 // a key can end that context only while it waits for another request: until stopWatching returns true.
 func (a *attempt) outliveCaller(deadline time.Time) (ctx context.Context, stopWatching func() bool) {
 	ctx, a.cancel, stopWatching = a.caller, func() {}, func() bool { return true }
-	if a.request.Mode == engine.Unrecorded {
+	if !a.keyed() {
 		return ctx, stopWatching
 	}
 	ctx = context.WithoutCancel(ctx)
@@ -110,6 +110,7 @@ func (a *attempt) outliveCaller(deadline time.Time) (ctx context.Context, stopWa
 	return ctx, stopWatching
 }
 
+// A responseReader tells the hooks whether a saved response can be decoded.
 type responseReader struct{}
 
 func (responseReader) Read(stored []byte) error {
@@ -142,38 +143,18 @@ func (a *attempt) finish(resp *response.Response) *Problem {
 	a.finished = true
 	defer a.cancel()
 
-	end := engine.Success(nil)
-	verdict := ending{
-		status: resp.Status, failed: a.failure != nil, nested: a.nested,
-		touched: a.held.Touched(), untouched: a.request.Mode != engine.Unrecorded && a.held.Untouched(),
-		atMostOnce: a.held.AtMostOnce(), resumable: a.guard.cfg.Resumable,
-	}.verdict()
-	switch {
-	case verdict == fail:
-		end = engine.Failure(fmt.Errorf("the handler gave no whole response: %w", cmp.Or(a.interruption(), errUnfinished)))
-	case verdict == decline:
-		end = engine.Ending{How: engine.HadNoEffect, Err: fmt.Errorf("%w %d", errAnswered, resp.Status)}
-	case verdict == release && a.failure != nil:
-		end = engine.Ending{How: engine.Failure(a.failure).How, Err: fmt.Errorf("%w %d: %w", errAnswered, resp.Status, a.failure)}
-	case verdict == release:
-		end = engine.Ending{How: engine.Failed, Err: fmt.Errorf("%w %d", errAnswered, resp.Status)}
-	case verdict == withdraw:
-		end = engine.Ending{How: engine.Withdrawn, Err: fmt.Errorf("the handler redirected with status %d", resp.Status)}
-	case a.request.Mode != engine.Unrecorded:
-		end = engine.Success(encodeReplayable(resp))
-	}
-
+	end := a.verdict(resp)
 	end.Status = resp.Status
 	_, err := a.held.Finish(end)
-	if verdict == withdraw {
+	if end.How == engine.Withdrawn {
 		err = a.keepRedirect(resp)
 	}
 	switch {
 	case err == nil, errors.Is(err, errAnswered), resp.Status == 0 && a.failure != nil && !a.answersFail:
 		return nil
-	case resp.Status != 0 && journal.AdmitsFailure(resp.Status) && verdict != save: // a step has failed, and the response says no less
+	case resp.Status != 0 && journal.AdmitsFailure(resp.Status) && end.How != engine.Succeeded: // a step has failed, and the response says no less
 		return nil
-	case a.request.Mode == engine.Unrecorded && errors.Is(err, engine.ErrUnavailable) && !errors.Is(err, engine.ErrNotCommitted):
+	case !a.keyed() && errors.Is(err, engine.ErrUnavailable) && !errors.Is(err, engine.ErrNotCommitted):
 		return final(http.StatusConflict, CodeInDoubt, err,
 			"The request may have taken effect, and without an idempotency key a retry could repeat it. Check before you send it again.")
 	default:
@@ -181,7 +162,8 @@ func (a *attempt) finish(resp *response.Response) *Problem {
 	}
 }
 
-// encodeReplayable makes resp's body share the result's memory, so that it is held once.
+// encodeReplayable returns the stored form of resp. It makes resp's body share that memory, so
+// that the body is held once.
 func encodeReplayable(resp *response.Response) []byte {
 	kept := *resp
 	kept.Header, kept.Trailer = replayable(resp.Header), replayable(resp.Trailer)

@@ -33,8 +33,8 @@ type Response struct {
 // call Finish.
 type CallAttempt struct{ attempt attempt }
 
-// ClaimCall asks for the key of call. It returns one of three: an attempt, the response to replay,
-// or a refusal. It logs the cause of a 5xx, and leaves answering to the adapter.
+// ClaimCall asks for the key of call. It returns exactly one of an attempt, the response to replay,
+// and a refusal. It logs the cause of a 5xx, and leaves answering to the adapter.
 //
 // The deadline of ctx is taken for the caller's timeout, which is the usual reason for a retry. So
 // like a hang-up, it does not end the handler of a call with a key.

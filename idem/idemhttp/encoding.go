@@ -15,7 +15,8 @@ import (
 // A retry may accept other encodings than the first try did. So the handler is offered gzip at
 // most, which a replay can undo. Middleware further out still sees what the client sent.
 
-// narrowEncodings leaves r accepting gzip or nothing. r must be our own, and its header need not be.
+// narrowEncodings leaves r accepting gzip or nothing. r must be our own copy. Its header may be
+// shared, and so is cloned.
 func narrowEncodings(r *http.Request) {
 	offered := r.Header["Accept-Encoding"]
 	if len(offered) == 0 || len(offered) == 1 && offered[0] == "gzip" {

@@ -6,7 +6,6 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/pgidem/pgidem/internal/engine"
 	"github.com/pgidem/pgidem/internal/response"
 )
 
@@ -42,7 +41,7 @@ func (g *Guard) claim(w http.ResponseWriter, r *http.Request, next http.Handler)
 	}
 
 	x.rec = recorder{
-		client: w, attempt: x.attempt.held, keyed: request.Mode != engine.Unrecorded, limit: g.cfg.MaxResponseBytes,
+		client: w, attempt: x.attempt.held, keyed: x.attempt.keyed(), limit: g.cfg.MaxResponseBytes,
 		header: w.Header().Clone(), feed: feed{client: w, patience: g.engine.Config().Lease},
 	}
 	if x.rec.header == nil {
@@ -69,7 +68,8 @@ func (x *Exchange) Finish() error {
 	a, rec := &x.attempt, &x.rec
 	if rec.resp.Status == 0 && a.interruption() == nil {
 		rec.WriteHeader(http.StatusOK) // as net/http does for a silent handler
-	} else if a.failure == nil && x.given.Method != http.MethodHead {
+	}
+	if a.failure == nil && x.given.Method != http.MethodHead {
 		a.failure = rec.cutShort()
 	}
 	rec.resp.Trailer = trailerOf(rec.header)

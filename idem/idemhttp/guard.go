@@ -20,7 +20,7 @@ type Guard struct {
 	engine *engine.Engine
 }
 
-// NewGuard returns a Guard.
+// NewGuard returns a Guard, or an error that names each field of cfg that is not valid.
 func NewGuard(c *idem.Client, cfg Config) (*Guard, error) {
 	if c == nil {
 		return nil, errors.New("idemhttp: the client is nil: make one with idem.New")

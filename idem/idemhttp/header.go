@@ -68,27 +68,14 @@ func trailerOf(header http.Header) http.Header {
 }
 
 // replayable returns header without the first caller's credentials, and the fields that are for its
-// connection alone. It copies header only if it has some.
+// connection alone.
 func replayable(header http.Header) http.Header {
-	private := func(name string, _ []string) bool {
-		if response.IsPrivate(name) {
-			return true
-		}
-		for listed := range members(header["Connection"]) {
-			if strings.EqualFold(listed, name) {
-				return true
-			}
-		}
-		return false
+	kept := maps.Clone(header)
+	maps.DeleteFunc(kept, func(name string, _ []string) bool { return response.IsPrivate(name) })
+	for listed := range members(header["Connection"]) {
+		maps.DeleteFunc(kept, func(name string, _ []string) bool { return strings.EqualFold(name, listed) })
 	}
-	for name := range header {
-		if private(name, nil) {
-			kept := maps.Clone(header)
-			maps.DeleteFunc(kept, private)
-			return kept
-		}
-	}
-	return header
+	return kept
 }
 
 // members yields the members of a header that is a comma-separated list.

@@ -12,7 +12,7 @@ import (
 	"github.com/pgidem/pgidem/idem"
 )
 
-// ReplayedHeader is "true" on a response that an earlier request earned.
+// ReplayedHeader is "true" on a replay of the response to an earlier request.
 const ReplayedHeader = "Idempotent-Replayed"
 
 // New returns the middleware. Put it after authentication, recovery and timeouts.

@@ -94,7 +94,7 @@ func (h *operationHandler[In, Out]) post(w http.ResponseWriter, r *http.Request)
 		return problem
 	}
 	if outer := attemptOf(r.Context()); outer != nil && outer.target == r.RequestURI {
-		outer.nested = true // or it would save this refusal
+		outer.nested = true // so that the middleware does not save this refusal
 		return misconfigured(errOperationWrapped)
 	}
 	in, problem := h.input(w, r)
@@ -133,9 +133,11 @@ type outcome[Out any] struct {
 	err error
 }
 
-// runAside returns nil if the operation is only to be started. Without room in the background, work
-// for a caller who cannot be accepted ends with the request, and recovery goes on with it.
-// runAside logs a failure, since the request may be over by then.
+// runAside runs the operation in a goroutine, and logs its failure, since the request may be over by
+// then. It returns nil, and runs nothing, if the caller is to get 202 at once.
+//
+// If the background has no room and the caller takes no 202, the work runs on the request's context.
+// A hang-up then ends the attempt, and recovery finishes the operation.
 func (h *operationHandler[In, Out]) runAside(r *http.Request, ref idem.Ref, in In, patience time.Duration, mayAccept bool) <-chan outcome[Out] {
 	if mayAccept && patience <= 0 {
 		return nil

@@ -25,7 +25,7 @@ var strictly = jsonv2.JoinOptions(
 	jsonv2.WithUnmarshalers(jsonv2.UnmarshalFromFunc(decodeNullOrNumber)),
 )
 
-// input leaves a copy of the body in r, which must be our own.
+// input decodes and prepares the body. It leaves a copy of the body in r, which must be our own.
 func (h *operationHandler[In, Out]) input(w http.ResponseWriter, r *http.Request) (in In, _ *Problem) {
 	body, problem := h.guard.readBody(w, r)
 	if problem != nil {
@@ -42,7 +42,7 @@ func (h *operationHandler[In, Out]) input(w http.ResponseWriter, r *http.Request
 		}
 	}
 	if h.cfg.Prepare != nil {
-		r.Body = holdBody(body)
+		r.Body = inMemory(body)
 		if err := h.cfg.Prepare(r, &in); err != nil {
 			return in, malformed(err)
 		}

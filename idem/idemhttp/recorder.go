@@ -2,6 +2,7 @@ package idemhttp
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -35,8 +36,9 @@ type recorder struct {
 	// The signs that cutShort reads.
 	written     int64
 	flushed     bool
-	beganInTime bool // before the handler's context ended
-	lateStatus  int  // a 5xx that came after the response had begun
+	beganInTime bool  // before the handler's context ended
+	lateStatus  int   // a 5xx that came after the response had begun
+	failedCopy  error // of an io.Copy into the response
 }
 
 func (rec *recorder) Header() http.Header { return rec.header }
@@ -52,7 +54,7 @@ func (rec *recorder) WriteHeader(status int) {
 		panic(fmt.Sprintf("invalid WriteHeader code %v", status)) // as net/http would, but before it is saved
 	}
 	if status < 200 && status != http.StatusSwitchingProtocols {
-		return // sending a hint would rule out WithTx
+		return // a 1xx is dropped: once any byte has left, WithTx is refused
 	}
 	rec.resp.Status, rec.beganInTime = status, rec.attempt.Context().Err() == nil
 	noteChanges(&rec.resp, rec.client.Header(), rec.header)
@@ -82,6 +84,13 @@ func (rec *recorder) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+// ReadFrom is what io.Copy calls. It notes a source that breaks off, which handlers seldom report.
+func (rec *recorder) ReadFrom(source io.Reader) (int64, error) {
+	n, err := io.Copy(struct{ io.Writer }{rec}, source)
+	rec.failedCopy = cmp.Or(rec.failedCopy, err)
+	return n, err
+}
+
 func (rec *recorder) send(p []byte) (int, error) {
 	if !rec.keyed {
 		return rec.client.Write(p)
@@ -92,7 +101,7 @@ func (rec *recorder) send(p []byte) (int, error) {
 
 func (rec *recorder) Flush() { _ = rec.FlushError() }
 
-// FlushError does nothing while a transaction waits for the response.
+// FlushError sends nothing while writes from WithTx wait to commit with the response.
 func (rec *recorder) FlushError() error {
 	rec.WriteHeader(http.StatusOK)
 	if rec.flushed = true; !rec.stream() {
@@ -150,9 +159,11 @@ func (rec *recorder) cutShort() error {
 	switch {
 	case rec.lateStatus != 0:
 		cause = fmt.Errorf("it gave status %d after its response had begun", rec.lateStatus)
-	case cause == nil, !isStream && !rec.beganInTime: // a late answer is the work's outcome
-		return nil
 	case !rec.keyed && errors.Is(cause, context.Canceled): // the caller has left, and no retry will ask
+		return nil
+	case rec.failedCopy != nil:
+		cause = fmt.Errorf("copying its response failed: %w", rec.failedCopy)
+	case cause == nil, !isStream && !rec.beganInTime: // a late answer is the work's outcome
 		return nil
 	}
 	if !isStream && !rec.streaming && json.Valid(rec.resp.Body) {

@@ -13,21 +13,9 @@ import (
 	"github.com/pgidem/pgidem/internal/fingerprint"
 )
 
-// trustedLength is how much memory a Content-Length gets before its bytes have arrived.
-const trustedLength = 64 << 10
-
 var errBodyTaken = errors.New("idemhttp: the request's body was read before the middleware could fingerprint it: move what reads it after the middleware, or have it put the body back")
 
-// A heldBody is a request body in memory.
-type heldBody struct{ bytes.Reader }
-
-func (*heldBody) Close() error { return nil }
-
-func holdBody(body []byte) *heldBody {
-	held := new(heldBody)
-	held.Reset(body)
-	return held
-}
+func inMemory(body []byte) io.ReadCloser { return io.NopCloser(bytes.NewReader(body)) }
 
 // identify works out what r claims. It leaves a copy of the body in r, which must be our own.
 func (g *Guard) identify(w http.ResponseWriter, r *http.Request, next http.Handler) (engine.Request, *Problem) {
@@ -41,21 +29,12 @@ func (g *Guard) identify(w http.ResponseWriter, r *http.Request, next http.Handl
 	if problem != nil {
 		return request, problem
 	}
-	held := holdBody(body)
-	rewind := func() {
-		held.Reset(body)
-		r.Body = held
-	}
-	r.Body = held
-	if request.Fingerprint, problem = g.fingerprint(r, body); problem != nil {
-		return request, problem
-	}
-	if g.cfg.Labels != nil {
-		rewind()
+	r.Body = inMemory(body)
+	if request.Fingerprint, problem = g.fingerprint(r, body); problem == nil && g.cfg.Labels != nil {
 		request.Labels = g.cfg.Labels(r)
+		r.Body = inMemory(body) // Labels may have read it
 	}
-	rewind()
-	return request, nil
+	return request, problem
 }
 
 // operation names r in rows, spans and logs: by its method, and its route's pattern if that is known.
@@ -80,7 +59,7 @@ func (g *Guard) readBody(w http.ResponseWriter, r *http.Request) ([]byte, *Probl
 	if r.ContentLength > g.cfg.MaxRequestBytes {
 		err = &http.MaxBytesError{Limit: g.cfg.MaxRequestBytes}
 	} else {
-		body, err = readAll(http.MaxBytesReader(w, r.Body, g.cfg.MaxRequestBytes), r.ContentLength)
+		body, err = io.ReadAll(http.MaxBytesReader(w, r.Body, g.cfg.MaxRequestBytes))
 	}
 
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
@@ -94,21 +73,10 @@ func (g *Guard) readBody(w http.ResponseWriter, r *http.Request) ([]byte, *Probl
 	return body, nil
 }
 
-// readAll gives a short body one allocation, of the size that it announced. For a long one
-// io.ReadAll keeps no room to spare either, where a bytes.Buffer would keep up to as much again.
-func readAll(body io.Reader, length int64) ([]byte, error) {
-	if length < 0 || length > trustedLength {
-		return io.ReadAll(body)
-	}
-	var whole bytes.Buffer
-	whole.Grow(int(length) + bytes.MinRead)
-	_, err := whole.ReadFrom(body)
-	return whole.Bytes(), err
-}
-
 func (g *Guard) fingerprint(r *http.Request, body []byte) ([]byte, *Problem) {
 	if g.cfg.Fingerprint != nil {
 		chosen, err := g.cfg.Fingerprint(r, body)
+		r.Body = inMemory(body) // Fingerprint may have read it
 		if err != nil {
 			return nil, malformed(err)
 		}

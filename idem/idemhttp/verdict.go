@@ -1,53 +1,54 @@
 package idemhttp
 
-import "net/http"
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/pgidem/pgidem/internal/engine"
+	"github.com/pgidem/pgidem/internal/journal"
+	"github.com/pgidem/pgidem/internal/response"
+)
 
 // statusCancelled is how gRPC and nginx say that work was broken off.
 const statusCancelled = 499
 
-// An ending is all that decides what becomes of a key once its handler has returned.
-type ending struct {
-	status     int  // zero if the handler gave no response
-	failed     bool // the handler called Fail, or its response was cut short
-	nested     bool // an inner copy of the middleware answered, and ran nothing
-	touched    bool // the handler called a step, WithTx or DownstreamKey
-	untouched  bool // nothing is known to have been done under the key, by any attempt
-	atMostOnce bool
-	resumable  bool
-}
+// errAnswered is in the error of a released key, unless the journal has put its own in its place.
+var errAnswered = errors.New("the handler answered with status")
 
-type verdict int
+// verdict says what becomes of the key, now that the handler has returned. Both Failed and
+// HadNoEffect release it, but under AtMostOnce Failed leaves it in doubt.
+func (a *attempt) verdict(resp *response.Response) engine.Ending {
+	status, touched, atMostOnce := resp.Status, a.held.Touched(), a.held.AtMostOnce()
+	turnedAway := status == http.StatusUnauthorized || status == http.StatusForbidden || status == http.StatusTooManyRequests
+	unfinished := status/100 == 5 || status == statusCancelled || status == http.StatusRequestTimeout
+	asksForRetry := status == http.StatusRequestTimeout || status == http.StatusTooEarly || status == http.StatusServiceUnavailable
+	redirects := status == http.StatusTemporaryRedirect || status == http.StatusPermanentRedirect
+	release := func(how journal.How) engine.Ending {
+		return engine.Ending{How: how, Err: fmt.Errorf("%w %d", errAnswered, status)}
+	}
 
-const (
-	save     verdict = iota
-	decline          // the response proves that nothing was done, and a retry should run
-	release          // the response reports a failure, and the work may have happened
-	withdraw         // the request is to go elsewhere, with its key
-	fail             // there is no response to send, and the work may have happened
-)
-
-func (e ending) verdict() verdict {
-	turnedAway := e.status == http.StatusUnauthorized || e.status == http.StatusForbidden || e.status == http.StatusTooManyRequests
-	unfinished := e.status/100 == 5 || e.status == statusCancelled || e.status == http.StatusRequestTimeout
 	switch {
-	case e.nested:
-		return decline
-	case e.status == 0, e.failed && e.status < http.StatusBadRequest:
-		return fail
-	case e.failed, unfinished && e.touched:
-		return release // which under AtMostOnce leaves the key in doubt
-	case turnedAway && e.touched && !e.atMostOnce:
-		return release // a call under a downstream key may have come first
+	case a.nested:
+		return release(engine.HadNoEffect)
+	case status == 0, a.failure != nil && status < http.StatusBadRequest:
+		return engine.Failure(fmt.Errorf("the handler gave no whole response: %w", cmp.Or(a.interruption(), errUnfinished)))
+	case a.failure != nil:
+		return engine.Ending{How: engine.Failure(a.failure).How, Err: fmt.Errorf("%w %d: %w", errAnswered, status, a.failure)}
+	case unfinished && touched:
+		return release(engine.Failed)
+	case turnedAway && touched && !atMostOnce: // a call under a downstream key may have come first
+		return release(engine.Failed)
 	case turnedAway:
-		return decline
-	case e.untouched && (e.status == http.StatusTemporaryRedirect || e.status == http.StatusPermanentRedirect):
-		return withdraw
-	case e.atMostOnce:
-		return save
-	case e.status == http.StatusRequestTimeout, e.status == http.StatusTooEarly, e.status == http.StatusServiceUnavailable,
-		unfinished && e.resumable:
-		return release
+		return release(engine.HadNoEffect)
+	case !atMostOnce && (asksForRetry || unfinished && a.guard.cfg.Resumable):
+		return release(engine.Failed)
+	case !a.keyed():
+		return engine.Success(nil)
+	case redirects && a.held.Untouched():
+		return engine.Ending{How: engine.Withdrawn, Err: fmt.Errorf("the handler redirected with status %d", status)}
 	default:
-		return save
+		return engine.Success(encodeReplayable(resp))
 	}
 }

@@ -141,20 +141,19 @@ func (c *checker) change(key string) error {
 func (c *checker) race() error {
 	key := c.newKey()
 	before := c.effects()
-	start, results := make(chan struct{}), make(chan answer, racers)
+	start, results := make(chan struct{}), make([]answer, racers)
 	var wg sync.WaitGroup
-	for range racers {
+	for i := range results {
 		wg.Go(func() {
 			<-start
-			results <- c.send(key, c.body, stay)
+			results[i] = c.send(key, c.body, stay)
 		})
 	}
 	close(start)
 	wg.Wait()
-	close(results)
 
 	var answers []answer
-	for got := range results {
+	for _, got := range results {
 		switch {
 		case got.succeeded():
 			answers = append(answers, got)
@@ -206,7 +205,8 @@ func (c *checker) crashes(saves int64) error {
 	return nil
 }
 
-// sendAndCrash lets the request save so many results and no more. It returns how many it came to.
+// sendAndCrash lets the request save survived results, and cuts it short before the next. It also
+// returns how many saves the request tried.
 func (c *checker) sendAndCrash(key string, survived int64) (_ answer, saves int64) {
 	var reached atomic.Int64
 	crashing := *c

@@ -70,7 +70,7 @@ func CheckOperation[In, Out any](ctx context.Context, op *idem.Operation[In, Out
 		return fmt.Errorf("idemtest: the operation %q must finish without a cut, but: %w", c.operation.Name, full.err)
 	}
 	verdict, findings := "does not survive a crash", c.cutEach(ctx, full, full.reached)
-	if len(findings) == 0 { // or each would come again with every mishap
+	if len(findings) == 0 { // otherwise every mishap would repeat those findings
 		verdict, findings = "is not undone as it should be", c.tryMishaps(ctx, full)
 	}
 	switch {

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/pgidem/pgidem/internal/store"
 )
@@ -23,6 +24,60 @@ type grant struct {
 	atMostOnce bool
 	progress   *store.Progress // nil for a new key
 	done       *store.Row      // to replay, unless won
+}
+
+// claimLeased is the claimFunc that commits the claim, and holds the key by a lease. It leaves no
+// claim behind unless it has won.
+func claimLeased(ctx context.Context, e *Engine, r *Request, c *store.Claim) (_ *Attempt, _ *grant, err error) {
+	g := new(grant)
+	err = e.waitTurn(ctx, r.Wait, func() error {
+		err := e.callFor(ctx, len(c.Input), func(ctx context.Context) error { return e.claimInTime(ctx, r, c, g) })
+		if err != nil {
+			return err
+		}
+		return g.loadReplay(ctx, e.store, r, c.ID)
+	})
+	if err == nil && g.won {
+		err = ctx.Err()
+	}
+	if err != nil && c.MayHold() {
+		e.handBackLater(c)
+	}
+	if r.Mode == Due && errors.Is(err, ErrInDoubt) {
+		err = e.parkExpired(ctx, c.ID, r.Seen)
+	}
+	if err != nil || !g.won {
+		return nil, g, err
+	}
+	c.Input = nil // the sealed copy is stored, and need not stay in memory while the work runs
+	a := e.newAttempt(ctx, r, c, *g)
+	renew := func(ctx context.Context) error { return e.store.Renew(ctx, c.Hold) }
+	l := &leased{Attempt: a, lease: e.keepLease(c.SentAt, renew, a.interrupt)}
+	if a.keeper = l; g.progress != nil {
+		if err := l.resume(ctx); err != nil {
+			return nil, g, err
+		}
+	}
+	return a, g, nil
+}
+
+// claimInTime hands back a claim whose answer left too little of the lease to work in, or did not
+// say who holds the key.
+func (e *Engine) claimInTime(ctx context.Context, r *Request, c *store.Claim, g *grant) (err error) {
+	for {
+		*g, err = e.claimOnce(ctx, e.store, r, c)
+		late := err == nil && g.won && time.Since(c.SentAt) > e.cfg.Lease/2
+		if !late && (!errors.Is(err, store.ErrBusy) || !c.MayHold()) {
+			return err
+		}
+		if err := e.store.HandBack(ctx, c); err != nil {
+			return err
+		}
+		c.Reset(NewToken())
+		if !late {
+			return store.ErrBusy
+		}
+	}
 }
 
 // claimOnce asks for the key once. Thousands of callers may wait in it, and each keeps an 8 KiB stack

@@ -141,7 +141,11 @@ func (l *leased) endHold(save *store.Save) error {
 	e.inBackground(func() {
 		defer e.unsaved.Add(-results)
 		defer l.lease.stop()
-		if err := retryUntilWritten(e.life, func() error { return l.write(save) }); err != nil {
+		err := retryUntilWritten(e.life, func() error { return l.write(save) })
+		if errors.Is(err, store.ErrNotHeld) {
+			err = l.whyReplaced()
+		}
+		if err != nil && !errors.Is(err, errCancelled) {
 			log.Error("pgidem: gave up settling the key", "error", err)
 		}
 	})

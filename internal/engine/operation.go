@@ -119,26 +119,13 @@ func (e *Engine) startOrStore(ctx context.Context, r *Request) error {
 
 // storeOnly leaves an operation's key due, for whichever instance has room first.
 func (e *Engine) storeOnly(ctx context.Context, r *Request) error {
-	c, err := e.newClaim(r)
-	if err == nil {
-		err = e.enter(ctx)
-	}
-	if err != nil {
+	return e.prepare(ctx, r, func(ctx context.Context, c *store.Claim) error {
+		c.OnlyStores = true
+		g, err := e.claimOnce(ctx, e.store, r, c)
+		if g.won {
+			r.Of.wake(c.ID)
+		}
 		return err
-	}
-	defer e.leave()
-	c.OnlyStores = true
-	return e.waitTurn(ctx, 0, func() error {
-		return callDatabaseWith(ctx, len(c.Input), func(ctx context.Context) error {
-			if err := e.store.RequireSameTables(ctx); err != nil {
-				return err
-			}
-			g, err := e.claimOnce(ctx, e.store, r, c)
-			if g.won {
-				r.Of.wake(c.ID)
-			}
-			return err
-		})
 	})
 }
 

@@ -85,11 +85,6 @@ func (e *Engine) prepare(ctx context.Context, r *Request, change func(context.Co
 		return err
 	}
 	return e.waitTurn(ctx, 0, func() error {
-		return callDatabase(ctx, func(ctx context.Context) error {
-			if err := e.store.RequireSameTables(ctx); err != nil {
-				return err
-			}
-			return change(ctx, c)
-		})
+		return e.callFor(ctx, len(c.Input), func(ctx context.Context) error { return change(ctx, c) })
 	})
 }

@@ -35,6 +35,17 @@ func callDatabaseWith(ctx context.Context, bytes int, call func(context.Context)
 	return unavailable(ctx, call(limited))
 }
 
+// callFor is callDatabaseWith for a caller's first call about a key. It refuses a caller whose own
+// transactions would find other tables than the Engine's connections do.
+func (e *Engine) callFor(ctx context.Context, bytes int, call func(context.Context) error) error {
+	return callDatabaseWith(ctx, bytes, func(ctx context.Context) error {
+		if err := e.store.RequireSameTables(ctx); err != nil {
+			return err
+		}
+		return call(ctx)
+	})
+}
+
 // verdicts are about a key, and no sign of trouble with the database.
 var verdicts = []error{
 	store.ErrBusy, store.ErrOtherTables, ErrInProgress, ErrMismatch, ErrInDoubt, ErrNotReserved,

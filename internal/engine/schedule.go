@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"context"
+	"errors"
 	"math/rand/v2"
 	"time"
 
@@ -48,4 +50,27 @@ func (a *Attempt) tally() tally {
 		t.excused, t.early, t.dueIn = p.ExcusedAttempts, p.DueAt.After(p.ReadAt), p.DueAt.Sub(a.steps.now())
 	}
 	return t
+}
+
+// parkedError tells the hooks that a claim has parked its key.
+type parkedError struct{ error }
+
+func (e *parkedError) Unwrap() error { return e.error }
+
+// parkExpired stops the polls for an operation that has turned in doubt by itself. One instance reports it.
+func (e *Engine) parkExpired(ctx context.Context, id store.ID, seen *store.DueRow) error {
+	return callDatabase(ctx, func(ctx context.Context) error {
+		switch parked, err := e.store.Park(ctx, id, seen); {
+		case err != nil:
+			return err
+		case !parked:
+			return ErrInDoubt
+		}
+		e.logParked(id, errors.New("the retention has passed"))
+		return &parkedError{ErrInDoubt}
+	})
+}
+
+func (e *Engine) logParked(id store.ID, cause error) {
+	e.Log(id).Error("pgidem: an operation is parked until an operator retries or aborts it", "error", cause)
 }

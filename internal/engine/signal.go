@@ -77,7 +77,7 @@ func (e *Engine) post(ctx context.Context, r *Request, kind journal.Kind, name s
 		return err
 	})
 	if !joined {
-		err = callDatabaseWith(ctx, len(news.Result), func(ctx context.Context) error {
+		err = e.callFor(ctx, len(news.Result), func(ctx context.Context) error {
 			return store.WhileBusy(ctx, func(ctx context.Context) (err error) {
 				receipt, err = e.store.Post(ctx, news)
 				return err

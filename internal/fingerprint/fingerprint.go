@@ -49,7 +49,7 @@ func Value(input any) ([]byte, error) {
 
 // Marshaled is Value for an input that is neither nil nor a []byte, given its jsonvalue.Marshal.
 func Marshaled(input any, encoded []byte) ([]byte, error) {
-	sum, err := canonicalSum(encoded)
+	sum, _, err := canonicalSum(encoded)
 	if err != nil {
 		return nil, fmt.Errorf("the JSON of %T is ambiguous, so pass it as []byte: %w", input, err)
 	}

@@ -18,25 +18,24 @@ var (
 )
 
 // canonicalSum hashes JSON in the form of RFC 8785, except that numbers keep their spelling: the
-// RFC would round 9007199254740993 to its neighbour.
+// RFC would round 9007199254740993 to its neighbour. depth is how deeply its objects nest.
 //
 // jsontext could sort the members too, but it moves each byte once for every object around it.
 // Here they stay where they are, and are hashed in order.
-func canonicalSum(json []byte) ([]byte, error) {
+func canonicalSum(json []byte) (sum []byte, depth int, err error) {
 	doc := documents.Get().(*document)
 	defer doc.release()
 
-	var err error
 	if doc.text, err = jsontext.AppendFormat(doc.text, json); err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	doc.scan(0)
+	doc.scan(0, 0)
 	slices.SortFunc(doc.unsorted, func(a, b object) int { return a.start - b.start })
 
 	d := newDigest(kindJSON)
 	d.count(len(doc.text))
 	doc.write(d, span{0, len(doc.text)})
-	return d.fingerprint(), nil
+	return d.fingerprint(), doc.depth, nil
 }
 
 // A document is JSON that is canonical but for the order of its members.
@@ -45,6 +44,7 @@ type document struct {
 	unsorted []object // those whose members are out of order
 	sorted   []span   // their members, in order
 	open     []member // of the objects that scan is inside
+	depth    int      // of the deepest object
 }
 
 // A span is a part of a slice.
@@ -62,23 +62,24 @@ type member struct {
 
 func (doc *document) release() {
 	if cap(doc.text) <= maxPooledBytes {
-		*doc = document{doc.text[:0], doc.unsorted[:0], doc.sorted[:0], doc.open[:0]}
+		*doc = document{doc.text[:0], doc.unsorted[:0], doc.sorted[:0], doc.open[:0], 0}
 		documents.Put(doc)
 	}
 }
 
-// scan notes the unsorted objects in the value that starts at i, and returns where it ends.
-func (doc *document) scan(i int) int {
+// scan notes the unsorted objects in the value that starts at i, inside depth objects. It returns
+// where the value ends.
+func (doc *document) scan(i, depth int) int {
 	text := doc.text
 	switch text[i] {
 	case '{':
-		return doc.scanObject(i)
+		return doc.scanObject(i, depth+1)
 	case '[':
 		if text[i+1] == ']' {
 			return i + 2
 		}
 		for text[i] != ']' {
-			i = doc.scan(i + 1)
+			i = doc.scan(i+1, depth)
 		}
 		return i + 1
 	case '"':
@@ -96,14 +97,15 @@ func (doc *document) scan(i int) int {
 	}
 }
 
-func (doc *document) scanObject(start int) int {
+func (doc *document) scanObject(start, depth int) int {
+	doc.depth = max(doc.depth, depth)
 	if doc.text[start+1] == '}' {
 		return start + 2
 	}
 	outer, i := len(doc.open), start
 	for doc.text[i] != '}' { // i is at the brace or comma before a member
-		colon := doc.scan(i + 1)
-		end := doc.scan(colon + 1)
+		colon := doc.scan(i+1, depth)
+		end := doc.scan(colon+1, depth)
 		doc.open = append(doc.open, member{span{i + 1, end}, unquote(doc.text[i+1 : colon])})
 		i = end
 	}

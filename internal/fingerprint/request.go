@@ -124,7 +124,9 @@ func bodySum(mediaType string, params map[string]string, body []byte) (sum []byt
 	case mediaType == "application/json", strings.HasSuffix(mediaType, "+json"):
 		// In another charset, an escape and the UTF-8 bytes for it are different texts.
 		if params["charset"] == "" {
-			return jsonSum(body)
+			// A byte order mark is not skipped: most handlers refuse one, so it changes the outcome.
+			sum, depth, err := canonicalSum(body)
+			return sum, err == nil && depth <= maxJSONDepth
 		}
 	}
 	return nil, false
@@ -135,31 +137,4 @@ func bodySum(mediaType string, params map[string]string, body []byte) (sum []byt
 func looksLikeDocument(body []byte) bool {
 	body = bytes.TrimLeft(body, " \t\r\n\ufeff")
 	return len(body) > 0 && strings.IndexByte(`{["<`, body[0]) >= 0
-}
-
-// jsonSum does not skip a byte order mark: most handlers refuse one, so it changes the outcome.
-func jsonSum(body []byte) (sum []byte, ok bool) {
-	if tooDeep(body) {
-		return nil, false
-	}
-	sum, err := canonicalSum(body)
-	return sum, err == nil
-}
-
-// tooDeep reports whether JSON nests more than maxJSONDepth objects.
-func tooDeep(json []byte) bool {
-	depth, quoted := 0, false
-	for i := 0; i < len(json) && depth <= maxJSONDepth; i++ {
-		switch c := json[i]; {
-		case c == '\\':
-			i++
-		case c == '"':
-			quoted = !quoted
-		case c == '{' && !quoted:
-			depth++
-		case c == '}' && !quoted:
-			depth--
-		}
-	}
-	return depth > maxJSONDepth
 }

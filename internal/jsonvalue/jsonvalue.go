@@ -86,16 +86,22 @@ func inspect(v reflect.Value, exact bool, depth int) *problem {
 	case v.CanFloat() && (math.IsNaN(v.Float()) || math.IsInf(v.Float(), 0)):
 		return problemf("JSON cannot hold the number %v: use a nil pointer or a string for it", v.Float())
 	case kind == reflect.Map, (kind == reflect.Slice || kind == reflect.Array) && !integer(v.Type().Elem()):
-		for _, element := range v.Seq2() {
-			if p := inspect(element, exact, depth+1); p != nil {
-				return p.under("[]")
-			}
-		}
+		return inspectElements(v, exact, depth)
 	}
 	for _, f := range s.fields {
 		value, _ := v.FieldByIndexErr(f.Index)
 		if p := inspect(value, exact, depth+1); p != nil {
 			return p.under("." + f.Name)
+		}
+	}
+	return nil
+}
+
+// inspectElements is a function of its own, since a loop over an iterator moves the variables around it to the heap.
+func inspectElements(v reflect.Value, exact bool, depth int) *problem {
+	for _, element := range v.Seq2() {
+		if p := inspect(element, exact, depth+1); p != nil {
+			return p.under("[]")
 		}
 	}
 	return nil

@@ -10,18 +10,22 @@ import (
 	"github.com/pgidem/pgidem/internal/store"
 )
 
-// A Change is an order for the one key that its search finds.
+// A Change is what an operator asks to have done to one key.
 type Change struct {
-	Order
-	Search Search
-	Result []byte // encoded and not yet sealed, or nil
-	DryRun bool
+	store.Audit
+	ID       store.ID
+	Revision string // of the key as the operator saw it
+	Result   []byte // to record: encoded and not yet sealed, or nil
+	Declines bool   // that result is a FinalError
+	Replace  bool   // it corrects one that is recorded already
+	DryRun   bool
 }
 
 // Apply makes the change if the rules allow it.
 func (c Change) Apply(ctx context.Context, e *engine.Engine) error {
-	c.Search.WithResult, c.Search.WithInput = c.Replace, c.Result != nil
-	keys, history, err := Find(ctx, e, c.Search)
+	keys, history, err := Find(ctx, e, store.Search{
+		Region: regionOf(c.ID), Key: c.ID.Key, Limit: 1, WithDetail: true, WithResult: c.Replace, WithInput: c.Result != nil,
+	})
 	if err != nil {
 		return err
 	}
@@ -57,9 +61,9 @@ func write(ctx context.Context, e *engine.Engine, change func(context.Context, *
 	return nil
 }
 
-func (c Change) plan(e *engine.Engine, key Record, history []AuditRow) (store.Override, error) {
+func (c Change) plan(e *engine.Engine, key store.Record, history []store.AuditRow) (store.Override, error) {
 	replaced, openErr := c.openReplaced(e, key)
-	status, err := c.Judge(key, history, replaced)
+	status, err := c.judge(key, history, replaced)
 	if err != nil {
 		// An operator's own result may be replaced unread, since it may be under the wrong key.
 		return store.Override{}, cmp.Or(openErr, err)
@@ -67,7 +71,7 @@ func (c Change) plan(e *engine.Engine, key Record, history []AuditRow) (store.Ov
 	sealed, err := c.seal(e, key, c.Step)
 	override := store.Override{
 		Seen: key.Version, Token: engine.NewToken(), Audit: c.Audit, Status: status, Retention: key.Retention,
-		Steps: c.Steps(key, sealed), Now: key.ReadAt,
+		Steps: c.records(key, sealed), Now: key.ReadAt,
 	}
 	if status == store.StatusDone {
 		override.Result = sealed
@@ -78,7 +82,7 @@ func (c Change) plan(e *engine.Engine, key Record, history []AuditRow) (store.Ov
 	return override, err
 }
 
-func (c Change) openReplaced(e *engine.Engine, key Record) ([]byte, error) {
+func (c Change) openReplaced(e *engine.Engine, key store.Record) ([]byte, error) {
 	stored := key.Result
 	if c.Step != "" {
 		stored = key.Step(c.Step).Result
@@ -89,9 +93,10 @@ func (c Change) openReplaced(e *engine.Engine, key Record) ([]byte, error) {
 	return e.Open(key.ID, c.Step, stored)
 }
 
-// seal first opens all that the application has stored for the key: with other encryption keys
-// than its own, the result would be unreadable or unencrypted.
-func (c Change) seal(e *engine.Engine, key Record, name string) ([]byte, error) {
+// seal returns the stored form of the change's result. It first opens what the application has stored
+// for the key. That fails if the operator has other encryption keys, under which the application
+// could not read the result, or none, which would leave the result unencrypted.
+func (c Change) seal(e *engine.Engine, key store.Record, name string) ([]byte, error) {
 	if c.Result == nil {
 		return nil, nil
 	}

@@ -17,17 +17,6 @@ const (
 	importBatchBytes = 4 << 20
 )
 
-// An Import stores finished keys in batches.
-type Import struct {
-	Retention time.Duration
-	DryRun    bool
-	Progress  func(ImportReport) // may be nil
-
-	counts     ImportReport
-	batch      []Finished
-	batchBytes int
-}
-
 // An ImportReport counts the rows that an import has read.
 type ImportReport struct {
 	Rows     int64 `json:"rows"`
@@ -36,9 +25,20 @@ type ImportReport struct {
 	Expired  int64 `json:"expired"`  // its retention had passed, so it was left out
 }
 
+// An Import stores finished keys in batches.
+type Import struct {
+	Retention time.Duration
+	DryRun    bool
+	Progress  func(ImportReport) // may be nil
+
+	counts     ImportReport
+	batch      []store.Finished
+	batchBytes int
+}
+
 // Run reads keys, whose results are not yet sealed, up to their first error. It stores all that
 // came before that error, and then returns it.
-func (im Import) Run(ctx context.Context, e *engine.Engine, keys iter.Seq2[Finished, error]) (ImportReport, error) {
+func (im Import) Run(ctx context.Context, e *engine.Engine, keys iter.Seq2[store.Finished, error]) (ImportReport, error) {
 	var badRow error
 	err := e.Operate(ctx, func(ctx context.Context, db *store.Store) error {
 		now, err := db.Now(ctx)
@@ -64,7 +64,7 @@ func (im Import) Run(ctx context.Context, e *engine.Engine, keys iter.Seq2[Finis
 	return im.counts, cmp.Or(err, badRow)
 }
 
-func (im *Import) add(key Finished, now time.Time) {
+func (im *Import) add(key store.Finished, now time.Time) {
 	im.counts.Rows++
 	key.Row, key.Token = im.counts.Rows, engine.NewToken()
 	if key.At.IsZero() || key.At.After(now) {
@@ -77,9 +77,18 @@ func (im *Import) add(key Finished, now time.Time) {
 	im.batch, im.batchBytes = append(im.batch, key), im.batchBytes+len(key.Result)
 }
 
+// flush stores the batch. It waits up to a minute for a transaction that is writing one of its keys.
 func (im *Import) flush(ctx context.Context, db *store.Store) error {
 	if len(im.batch) > 0 && !im.DryRun {
-		stored, err := im.store(ctx, db)
+		patience, cancel := context.WithTimeoutCause(ctx, time.Minute, fmt.Errorf("it is one of the rows up to row %d: import again", im.counts.Rows))
+		defer cancel()
+		graced, cancel := withGrace(ctx)
+		defer cancel()
+		var stored int64
+		err := store.WhileBusy(patience, func(context.Context) (err error) {
+			stored, err = db.Import(graced, im.batch, im.Retention)
+			return err
+		})
 		if err != nil {
 			return err
 		}
@@ -91,17 +100,4 @@ func (im *Import) flush(ctx context.Context, db *store.Store) error {
 		im.Progress(im.counts)
 	}
 	return ctx.Err()
-}
-
-// store outlasts a transaction that is writing one of the batch's keys, if that ends soon.
-func (im *Import) store(ctx context.Context, db *store.Store) (stored int64, err error) {
-	patience, cancel := context.WithTimeoutCause(ctx, time.Minute, fmt.Errorf("it is one of the rows up to row %d: import again", im.counts.Rows))
-	defer cancel()
-	graced, cancel := withGrace(ctx)
-	defer cancel()
-	err = store.WhileBusy(patience, func(context.Context) error {
-		stored, err = db.Import(graced, im.batch, im.Retention)
-		return err
-	})
-	return stored, err
 }

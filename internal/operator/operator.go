@@ -1,5 +1,5 @@
 // Package operator reads, settles and sweeps keys for the people who run a service. Its rules say what
-// may be done to a key. Its aliases let package idem do without the store.
+// may be done to a key.
 package operator
 
 import (
@@ -10,30 +10,10 @@ import (
 	"github.com/pgidem/pgidem/internal/store"
 )
 
-type (
-	// State is a key's.
-	State = store.State
-	// Region is a set of scopes.
-	Region = store.Region
-	// Search selects keys.
-	Search = store.Search
-	// Cursor is where a Search goes on.
-	Cursor = store.Cursor
-	// Record is a key that a Search has found.
-	Record = store.Record
-	// Audit says who orders a change, and why.
-	Audit = store.Audit
-	// AuditRow is a stored Audit.
-	AuditRow = store.AuditRow
-	// Finished is a key to import.
-	Finished = store.Finished
-)
-
-// Find returns the keys that match, oldest first. If the search names a key, it also returns what
-// operators did to it.
-func Find(ctx context.Context, e *engine.Engine, search Search) (keys []Record, history []AuditRow, err error) {
+// Find returns the keys that match, oldest first. A search for a key's detail also returns its audit records.
+func Find(ctx context.Context, e *engine.Engine, search store.Search) (keys []store.Record, history []store.AuditRow, err error) {
 	err = e.Operate(ctx, func(ctx context.Context, db *store.Store) error {
-		if keys, err = db.Find(ctx, search); err == nil && search.Key != "" {
+		if keys, err = db.Find(ctx, search); err == nil && search.WithDetail {
 			history, err = db.Audits(ctx, search.Key, search.Region)
 		}
 		return err
@@ -42,17 +22,17 @@ func Find(ctx context.Context, e *engine.Engine, search Search) (keys []Record, 
 }
 
 // ReadResult returns all of a key's stored result, or nil if the key has changed since it was read.
-func ReadResult(ctx context.Context, e *engine.Engine, key Record) (stored []byte, err error) {
-	namespace, scope := engine.SplitScope(key.Scope)
-	search := Search{Key: key.Key, Region: Region{Prefix: namespace.StoredScope(""), Scopes: []string{scope}}, WithResult: true, Limit: 1}
-	err = e.Operate(ctx, func(ctx context.Context, db *store.Store) error {
-		found, err := db.Find(ctx, search)
-		if len(found) == 1 && found[0].Token == key.Token {
-			stored = found[0].Result
-		}
-		return err
-	})
-	return stored, err
+func ReadResult(ctx context.Context, e *engine.Engine, key store.Record) ([]byte, error) {
+	found, _, err := Find(ctx, e, store.Search{Region: regionOf(key.ID), Key: key.Key, WithResult: true, Limit: 1})
+	if len(found) == 0 || found[0].Token != key.Token {
+		return nil, err
+	}
+	return found[0].Result, nil
+}
+
+func regionOf(id store.ID) store.Region {
+	namespace, scope := engine.SplitScope(id.Scope)
+	return store.Region{Prefix: namespace.StoredScope(""), Scopes: []string{scope}}
 }
 
 // Stats describe all keys.
@@ -67,7 +47,7 @@ type Stats struct {
 func Count(ctx context.Context, e *engine.Engine) (Stats, error) {
 	stats := Stats{Keys: map[store.State]int64{}, Oldest: map[store.State]time.Duration{}}
 	err := e.Operate(ctx, func(ctx context.Context, db *store.Store) error {
-		classes, err := db.Count(ctx, Region{}, time.Time{}, time.Time{})
+		classes, err := db.Count(ctx, store.Region{}, time.Time{}, time.Time{})
 		if err != nil {
 			return err
 		}

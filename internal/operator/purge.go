@@ -43,7 +43,7 @@ func (s *Sweep) erase(ctx context.Context, db *store.Store, keys []store.Candida
 	if s.DryRun {
 		return int64(len(keys)), nil
 	}
-	deleted, err := db.Delete(ctx, keys, engine.NewToken(), Audit{})
+	deleted, err := db.Delete(ctx, keys, engine.NewToken(), store.Audit{})
 	if err != nil {
 		return deleted, err
 	}

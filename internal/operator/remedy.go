@@ -18,20 +18,20 @@ type Remedy struct {
 }
 
 // Remedies returns the changes that would take a key further, and that the rules allow.
-func Remedies(e *engine.Engine, key Record) []Remedy {
+func Remedies(e *engine.Engine, key store.Record) []Remedy {
 	return slices.DeleteFunc(candidates(e, key), func(r Remedy) bool {
 		if r.Action == AuditSignal {
 			return checkSignal(key) != nil || storedSignal(key, r.Step) != nil
 		}
-		c := Change{Order: Order{Audit: Audit{Action: r.Action, Step: r.Step}, Revision: Revision(key.Version), Replace: r.Replace, Declines: true}}
+		c := Change{Audit: store.Audit{Action: r.Action, Step: r.Step}, Revision: Revision(key.Version), Replace: r.Replace, Declines: true}
 		replaced, _ := c.openReplaced(e, key) // what cannot be opened is not offered for replacing
-		_, err := c.Judge(key, nil, replaced)
+		_, err := c.judge(key, nil, replaced)
 		return err != nil
 	})
 }
 
-func candidates(e *engine.Engine, key Record) []Remedy {
-	remedies := []Remedy{}
+// candidates returns the changes that would take a key further, whether or not they are allowed.
+func candidates(e *engine.Engine, key store.Record) (remedies []Remedy) {
 	isLost := func(step string, stored []byte) bool {
 		opened, _ := e.Open(key.ID, step, stored)
 		_, _, err := result.Parse(opened)
@@ -55,7 +55,7 @@ func candidates(e *engine.Engine, key Record) []Remedy {
 	}
 	for _, step := range slices.Backward(key.Steps) {
 		if key.State == store.StateInDoubt && step.Kind == journal.KindUndo && step.StartedAt.IsZero() {
-			remedies = append(remedies, Remedy{Action: AuditRecordStep, Step: step.Name}) // it may have been refused
+			remedies = append(remedies, Remedy{Action: AuditRecordStep, Step: step.Name}) // the undo may have been refused, and done by hand
 		}
 	}
 	if !parksAgain(key) {
@@ -69,7 +69,7 @@ func candidates(e *engine.Engine, key Record) []Remedy {
 
 // parksAgain reports a key that no attempt takes further. A StepOnce may have a Find to ask, and
 // work that is being undone needs no outcome of a step that has no undo.
-func parksAgain(key Record) bool {
+func parksAgain(key store.Record) bool {
 	return isCancelledWithEffect(key) || slices.ContainsFunc(barred(key), func(step journal.Record) bool {
 		needsOutcome := !isDecided(key) || step.Undo != "" || step.Kind == journal.KindUndo || step.Parent != ""
 		return step.Mode != journal.ModeOnce && needsOutcome

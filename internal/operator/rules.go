@@ -50,44 +50,36 @@ func Revision(v store.Version) string {
 	return hex.EncodeToString(sum[:6])
 }
 
-// An Order is a change that an operator asks for.
-type Order struct {
-	store.Audit
-	Revision string // of the key as the operator saw it
-	Replace  bool   // correct a result that is recorded already
-	Declines bool   // the result to record is a FinalError
-}
-
-// Judge returns the status in which the order leaves a key, or none if it deletes the key.
-// replaced is the opened result that the order would replace, if there is one.
-func (o Order) Judge(key store.Record, history []store.AuditRow, replaced []byte) (store.Status, error) {
+// judge returns the status in which the change leaves a key, or none if it deletes the key.
+// replaced is the opened result that the change would replace, if there is one.
+func (c Change) judge(key store.Record, history []store.AuditRow, replaced []byte) (store.Status, error) {
 	switch {
 	case key.State == store.StateRunning:
 		return "", errLiveLease
-	case Revision(key.Version) != o.Revision:
+	case Revision(key.Version) != c.Revision:
 		return "", ErrChanged
-	case o.Action == AuditDelete:
+	case c.Action == AuditDelete:
 		return "", nil
-	case o.Action == AuditRecordResult && !o.Declines && isCancelled(key):
+	case c.Action == AuditRecordResult && !c.Declines && isCancelled(key):
 		return "", errors.New("pgidem: the application has cancelled the work, and was told that it will never succeed: record a final error")
 	}
 	status := store.StatusOpen
-	switch undoes := o.Action == AuditAbort || isDecided(key); {
-	case o.Action == AuditRecordResult:
+	switch undoes := c.Action == AuditAbort || isDecided(key); {
+	case c.Action == AuditRecordResult:
 		status = store.StatusDone
-	case key.AtMostOnce && undoes && o.Action != AuditReopen: // collecting the undos runs the work again, which only a reopening permits
+	case key.AtMostOnce && undoes && c.Action != AuditReopen: // collecting the undos runs the work again, which only a reopening permits
 		status = store.StatusInDoubt
 	}
-	if o.Replace {
-		return status, o.checkReplaceable(key, history, replaced)
+	if c.Replace {
+		return status, c.checkReplaceable(key, history, replaced)
 	}
-	return status, cmp.Or(checkUnsettled(key), o.checkStep(key), o.checkCanGoOn(key))
+	return status, cmp.Or(checkUnsettled(key), c.checkStep(key), c.checkCanGoOn(key))
 }
 
-// Steps returns the records that the order writes, given its sealed result.
-func (o Order) Steps(key store.Record, result []byte) (steps []journal.Record) {
-	step := stepOf(key, o.Step) // an abort names no step, and the decision has the empty name
-	switch o.Action {
+// records returns the journal's records that the change writes, given its sealed result.
+func (c Change) records(key store.Record, result []byte) (steps []journal.Record) {
+	step := key.Step(c.Step) // an abort names no step, and the decision has the empty name
+	switch c.Action {
 	case AuditRecordStep:
 		steps = append(steps, withOutcome(key, step, result))
 	case AuditAbort:
@@ -130,31 +122,31 @@ func checkUnsettled(key store.Record) error {
 	return nil
 }
 
-func (o Order) checkStep(key store.Record) error {
-	switch step := stepOf(key, o.Step); {
-	case o.Step == "":
+func (c Change) checkStep(key store.Record) error {
+	switch step := key.Step(c.Step); {
+	case c.Step == "":
 	case step.Result != nil:
-		return fmt.Errorf("pgidem: step %q has its result already: just reopen the key, or replace the result if it is an operator's, a final error or could not be encoded", o.Step)
+		return fmt.Errorf("pgidem: step %q has its result already: just reopen the key, or replace the result if it is an operator's, a final error or could not be encoded", c.Step)
 	case step.Mode == journal.ModeAwait:
-		return fmt.Errorf("pgidem: %q is an Await, which gets its value from a signal: send one", o.Step)
-	case step.Kind == journal.KindUndo && isDecided(key) && o.Action == AuditRecordStep: // a refused undo did not run, and is then done by hand
+		return fmt.Errorf("pgidem: %q is an Await, which gets its value from a signal: send one", c.Step)
+	case step.Kind == journal.KindUndo && isDecided(key) && c.Action == AuditRecordStep: // a refused undo did not run, and is then done by hand
 	case !step.Unknown():
-		return fmt.Errorf("pgidem: no step %q has started and lacks its outcome: the key's unknown steps are %q", o.Step, namesOf(unknown(key)))
-	case step.Kind == journal.KindEffect && o.Action == AuditRecordStep:
-		return fmt.Errorf("pgidem: %q is no step, but a call of the work itself, which a retry would make again: record the result of the whole key", o.Step)
+		return fmt.Errorf("pgidem: no step %q has started and lacks its outcome: the key's unknown steps are %q", c.Step, namesOf(unknown(key)))
+	case step.Kind == journal.KindEffect && c.Action == AuditRecordStep:
+		return fmt.Errorf("pgidem: %q is no step, but a call of the work itself, which a retry would make again: record the result of the whole key", c.Step)
 	}
 	return nil
 }
 
-func (o Order) checkCanGoOn(key store.Record) error {
+func (c Change) checkCanGoOn(key store.Record) error {
 	irreversible := slices.IndexFunc(key.Steps, func(step store.Step) bool { return step.BarsUndoing() })
 	barredSteps := slices.DeleteFunc(barred(key), isEffect)
 	switch {
-	case o.Action == AuditRetry && key.Registered == nil:
+	case c.Action == AuditRetry && key.Registered == nil:
 		return errors.New("pgidem: the key is no registered operation's, so only its caller can retry it: reopen it if it is in doubt")
-	case o.Action == AuditReopen && len(barredSteps) > 1:
+	case c.Action == AuditReopen && len(barredSteps) > 1:
 		return fmt.Errorf("pgidem: the outcomes of %d steps are unknown, such as %q and %q: settle each by itself, with its result or as not run", len(barredSteps), barredSteps[0].Name, barredSteps[1].Name)
-	case o.Action != AuditAbort:
+	case c.Action != AuditAbort:
 		return nil
 	case key.Registered == nil && len(Undos(key)) == 0:
 		return errors.New("pgidem: the key is no registered operation's and has no undo: record a final error as its result")
@@ -166,18 +158,19 @@ func (o Order) checkCanGoOn(key store.Record) error {
 	return nil
 }
 
-func (o Order) checkReplaceable(key store.Record, history []store.AuditRow, replaced []byte) error {
-	// The work's own result is the truth, unless it is lost or bars the way on: a step's error, or a signal that does not decode.
+func (c Change) checkReplaceable(key store.Record, history []store.AuditRow, replaced []byte) error {
+	// A result that the work saved may be replaced only if it could not be encoded, or if it keeps the work
+	// from going on: a step's FinalError, or a signal that does not decode.
 	_, final, err := result.Parse(replaced)
-	parkedBySignal := key.Step(o.Step).Mode == journal.ModeAwait && replaced != nil && key.State == store.StateInDoubt
-	mendable := errors.Is(err, result.ErrUnencodable) || o.Step != "" && (final != nil || parkedBySignal)
+	parkedBySignal := key.Step(c.Step).Mode == journal.ModeAwait && replaced != nil && key.State == store.StateInDoubt
+	mendable := errors.Is(err, result.ErrUnencodable) || c.Step != "" && (final != nil || parkedBySignal)
 	repeats := slices.ContainsFunc(history, func(earlier store.AuditRow) bool {
-		return earlier.Action == o.Action && earlier.Step == o.Step && !earlier.At.Before(key.CreatedAt)
+		return earlier.Action == c.Action && earlier.Step == c.Step && !earlier.At.Before(key.CreatedAt)
 	})
 	switch {
-	case !repeats && !mendable, o.Action == AuditReopen, o.Action == AuditNotRun:
+	case !repeats && !mendable, c.Action == AuditReopen, c.Action == AuditNotRun:
 		return errors.New("pgidem: no operator has recorded that result, so there is none to replace: of the work's own, only one that could not be encoded, a step's final error or a parked key's signal can be")
-	case key.State == store.StateExpired, o.Step != "" && key.State == store.StateDone:
+	case key.State == store.StateExpired, c.Step != "" && key.State == store.StateDone:
 		return fmt.Errorf("pgidem: the key is %s, so no retry will read that result", key.State)
 	}
 	return nil

@@ -119,8 +119,8 @@ func TestWhatAnOperatorMayDoWithAKey(t *testing.T) {
 			history: recorded(AuditReopen, "", time.Hour), refusal: "none to replace",
 		},
 	} {
-		order := Order{Audit: store.Audit{Action: tc.action, Step: tc.step}, Revision: Revision(tc.key.Version), Replace: tc.replace}
-		status, err := order.Judge(tc.key, tc.history, tc.replaced)
+		change := Change{Audit: store.Audit{Action: tc.action, Step: tc.step}, Revision: Revision(tc.key.Version), Replace: tc.replace}
+		status, err := change.judge(tc.key, tc.history, tc.replaced)
 		if tc.refusal == "" && (err != nil || status != tc.want) {
 			t.Errorf("%s: %q, %v; want %q", name, status, err, tc.want)
 		}
@@ -130,8 +130,8 @@ func TestWhatAnOperatorMayDoWithAKey(t *testing.T) {
 	}
 }
 
-func TestAnOrderIsForTheRevisionThatWasShown(t *testing.T) {
-	order := Order{Audit: store.Audit{Action: AuditDelete}, Revision: Revision(shownKey(store.StateStuck).Version)}
+func TestAChangeIsForTheRevisionThatWasShown(t *testing.T) {
+	change := Change{Audit: store.Audit{Action: AuditDelete}, Revision: Revision(shownKey(store.StateStuck).Version)}
 	for name, write := range map[string]func(*store.Record){
 		"a new holder": func(key *store.Record) { key.Token++ },
 		"a new status": func(key *store.Record) { key.Status = store.StatusDone },
@@ -139,7 +139,7 @@ func TestAnOrderIsForTheRevisionThatWasShown(t *testing.T) {
 	} {
 		key := shownKey(store.StateStuck)
 		write(&key)
-		if _, err := order.Judge(key, nil, nil); !errors.Is(err, ErrChanged) {
+		if _, err := change.judge(key, nil, nil); !errors.Is(err, ErrChanged) {
 			t.Errorf("after %s: %v; want ErrChanged", name, err)
 		}
 	}

@@ -11,7 +11,7 @@ import (
 
 // signal sends the change's result to the Await that its step names. It takes the key from nobody,
 // so it needs no revision and may meet a live lease.
-func (c Change) signal(ctx context.Context, e *engine.Engine, key Record) error {
+func (c Change) signal(ctx context.Context, e *engine.Engine, key store.Record) error {
 	if err := checkSignal(key); err != nil {
 		return err
 	}
@@ -41,7 +41,7 @@ func (c Change) signal(ctx context.Context, e *engine.Engine, key Record) error 
 	return engine.JudgeSignal(c.Step, c.Result, first)
 }
 
-func checkSignal(key Record) error {
+func checkSignal(key store.Record) error {
 	switch {
 	case key.State == store.StateExpired:
 		return engine.ErrNotFound
@@ -52,4 +52,6 @@ func checkSignal(key Record) error {
 }
 
 // storedSignal returns the sealed signal or timeout that an Await has got, or nil.
-func storedSignal(key Record, name string) []byte { return key.Step(journal.SignalName(name)).Result }
+func storedSignal(key store.Record, name string) []byte {
+	return key.Step(journal.SignalName(name)).Result
+}

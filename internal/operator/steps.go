@@ -7,13 +7,10 @@ import (
 	"github.com/pgidem/pgidem/internal/store"
 )
 
-// Step is a record of a key's journal, with its result sealed.
-type Step = store.Step
-
 // Undos returns a key's undos in the order in which they run. The undo of a step has no record of
 // its own until it starts.
-func Undos(key Record) (undos []Step) {
-	stored := make(map[string]Step, len(key.Steps))
+func Undos(key store.Record) (undos []store.Step) {
+	stored := make(map[string]store.Step, len(key.Steps))
 	ofSteps := map[string]bool{}
 	for _, step := range key.Steps {
 		stored[step.Name], ofSteps[step.Undo] = step, true
@@ -26,24 +23,15 @@ func Undos(key Record) (undos []Step) {
 		case undo.Kind == journal.KindUndo:
 			undos = append(undos, undo)
 		default:
-			undos = append(undos, Step{Record: journal.Record{Name: step.Undo, Kind: journal.KindUndo, Mode: journal.ModeCall, Position: step.Position}})
+			undos = append(undos, store.Step{Record: journal.Record{Name: step.Undo, Kind: journal.KindUndo, Mode: journal.ModeCall, Position: step.Position}})
 		}
 	}
 	return undos
 }
 
-// stepOf is Record.Step, and also knows the undos that have no record.
-func stepOf(key Record, name string) journal.Record {
-	step := key.Step(name)
-	if step.Kind == "" && name != "" && slices.ContainsFunc(key.Steps, func(other Step) bool { return other.Undo == name }) {
-		step.Kind = journal.KindUndo
-	}
-	return step
-}
-
 // unknown returns the steps, undos and effects whose outcome is unknown. A step that has its outcome
 // stands for those inside it.
-func unknown(key Record) (steps []journal.Record) {
+func unknown(key store.Record) (steps []journal.Record) {
 	covers := map[string]bool{}
 	for _, step := range key.Steps { // a step starts before those inside it
 		covered := step.Parent != "" && covers[step.Parent]
@@ -55,7 +43,7 @@ func unknown(key Record) (steps []journal.Record) {
 }
 
 // barred returns the unknown steps that no attempt repeats, unless a Find or an operator says that they did not run.
-func barred(key Record) []journal.Record {
+func barred(key store.Record) []journal.Record {
 	return slices.DeleteFunc(unknown(key), func(step journal.Record) bool { return step.MayRepeat(key.ReadAt, key.Retention, key.AtMostOnce) })
 }
 
@@ -68,12 +56,14 @@ func namesOf(steps []journal.Record) (names []string) {
 
 func isEffect(step journal.Record) bool { return step.Kind == journal.KindEffect }
 
-func isDecided(key Record) bool { return key.Step(journal.DecisionName).Result != nil }
+func isDecided(key store.Record) bool { return key.Step(journal.DecisionName).Result != nil }
 
-func isCancelled(key Record) bool { return key.Step(journal.DecisionName).Kind == journal.KindCancel }
+func isCancelled(key store.Record) bool {
+	return key.Step(journal.DecisionName).Kind == journal.KindCancel
+}
 
 // isCancelledWithEffect reports work whose undoing waits for an operator, since nothing undoes what
 // it did outside its steps. An abort says that the operator has seen to that.
-func isCancelledWithEffect(key Record) bool {
+func isCancelledWithEffect(key store.Record) bool {
 	return isCancelled(key) && slices.ContainsFunc(unknown(key), isEffect)
 }

@@ -15,8 +15,8 @@ var endOfTime = time.Date(9999, time.January, 1, 0, 0, 0, 0, time.UTC)
 // A Sweep deletes keys in batches. idem.PruneOptions documents most of its fields.
 type Sweep struct {
 	SweepRule
-	Region         Region
-	Audit          Audit
+	Region         store.Region
+	Audit          store.Audit
 	Erase          bool // audit every key, and keep those written after UnchangedSince
 	UnchangedSince time.Time
 	Labels         map[string]string // with Erase, as is PurgeAudit
@@ -58,7 +58,7 @@ func (s Sweep) Run(ctx context.Context, e *engine.Engine) (PruneReport, error) {
 
 func (s *Sweep) runErasure(ctx context.Context, db *store.Store) error {
 	if s.PurgeAudit && !s.DryRun {
-		audit := Audit{Action: AuditPurge, Actor: s.Audit.Actor, Reason: s.Audit.Reason}
+		audit := store.Audit{Action: AuditPurge, Actor: s.Audit.Actor, Reason: s.Audit.Reason}
 		if err := db.RecordPurge(ctx, purgeLog, audit); err != nil {
 			return err
 		}

@@ -16,9 +16,9 @@ const traceBatchSize = 10_000
 var errFound = errors.New("found")
 
 // Trace finds the key and the name that a downstream key was made from, or returns ErrNotFound.
-// That is a hash, so it tries every key with the names of its own steps and with otherNames. If a
+// A downstream key is a hash, so Trace tries every key with the names of its own steps and with otherNames. If a
 // step has taken the downstream key under yet another name, it returns the name of that step.
-func Trace(ctx context.Context, e *engine.Engine, downstreamKey uuid.UUID, in Region, otherNames []string) (id store.ID, name string, _ error) {
+func Trace(ctx context.Context, e *engine.Engine, downstreamKey uuid.UUID, in store.Region, otherNames []string) (id store.ID, name string, _ error) {
 	try := func(keys []store.Candidate) error {
 		for _, key := range keys {
 			namespace, scope := engine.SplitScope(key.Scope)

@@ -15,18 +15,18 @@ const (
 	// in an order of their own, seldom reach for the same key at once.
 	duePage = 1000
 
-	// A poll reads what has come due since the one before. Further back lie the operations that are
-	// running, and the dead rows that a long transaction keeps. A sweep reads those too: when a lease
-	// among them could end, and after so many intervals at the latest.
-	intervalsPerSweep = 8
+	// A poll reads only the keys that have come due since the poll before. So it skips the operations
+	// that are running, and the dead rows that a long transaction keeps. A full poll reads from the start.
+	// One is made when the lease of a running operation could end, and after so many intervals at the latest.
+	intervalsPerFullPoll = 8
 	// overlap is how far a poll looks back, for a transaction that commits after it has made a key due.
 	overlap = 2 * time.Second
 )
 
-// A position is how far a completer's polls have come. The zero position asks for a sweep.
+// A position is how far a completer's polls have come. The zero position asks for a full poll.
 type position struct {
-	from    time.Time // by the database's clock
-	sweepAt time.Time
+	from   time.Time // by the database's clock
+	fullAt time.Time
 }
 
 // watch polls until the engine closes. Each wait is between half the interval and all of it, which
@@ -46,12 +46,12 @@ func (c *completer) watch() {
 	}
 }
 
-// poll goes once through the keys that are due. It passes those that it cannot help, and returns
-// when the last of the others has begun.
+// poll goes once through the keys that are due. It skips those that are running or that it cannot
+// decrypt, and returns when the last of the others has begun.
 func (c *completer) poll(last position) (next position, _ error) {
 	after, keyring := store.Cursor{Time: last.from}, c.engine.Config().Keyring
-	if next.sweepAt = last.sweepAt; !time.Now().Before(last.sweepAt) {
-		after, next.sweepAt = store.Cursor{}, time.Now().Add(intervalsPerSweep*c.every)
+	if next.fullAt = last.fullAt; !time.Now().Before(last.fullAt) {
+		after, next.fullAt = store.Cursor{}, time.Now().Add(intervalsPerFullPoll*c.every)
 	}
 	for {
 		asked := time.Now()
@@ -65,13 +65,13 @@ func (c *completer) poll(last position) (next position, _ error) {
 		for _, i := range rand.Perm(len(page)) {
 			switch key := &page[i]; {
 			case key.LeasedFor > 0:
-				if lapse := asked.Add(key.LeasedFor); lapse.Before(next.sweepAt) {
-					next.sweepAt = lapse
+				if lapse := asked.Add(key.LeasedFor); lapse.Before(next.fullAt) {
+					next.fullAt = lapse
 				}
 			case keyring.CanOpen(key.InputStart):
 				select {
 				case c.tickets <- struct{}{}:
-					c.begin(key.ID)
+					c.begin(key.ID, false)
 				case <-c.engine.Closing():
 					return position{}, engine.ErrClosed
 				}

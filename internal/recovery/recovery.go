@@ -20,24 +20,17 @@ const (
 	maxStale = 100 * time.Millisecond
 )
 
-// A Service recovers the operations of one client.
-type Service struct {
-	engine *engine.Engine
-	every  time.Duration // negative for never
-	atOnce int
-}
-
-// New returns a Service that looks for due keys at least so often, and retries so many of each
-// operation at once.
-func New(e *engine.Engine, every time.Duration, atOnce int) *Service {
-	return &Service{engine: e, every: every, atOnce: atOnce}
+// Config says how a client recovers each of its operations.
+type Config struct {
+	Every  time.Duration // how often, at least, it looks for due keys; negative for never
+	AtOnce int           // how many keys it retries at once
 }
 
 // Watch finishes the operation's keys from now on, until the engine closes.
-func (s *Service) Watch(o *engine.Operation) {
-	if s.every > 0 {
+func Watch(e *engine.Engine, o *engine.Operation, cfg Config) {
+	if cfg.Every > 0 {
 		c := &completer{
-			Service: s, operation: o, room: engine.NewRoom(s.atOnce),
+			engine: e, every: cfg.Every, operation: o, room: engine.NewRoom(cfg.AtOnce),
 			tickets: make(chan struct{}, maxClaiming), missed: make(chan struct{}, 1),
 		}
 		o.Wake = c.wake
@@ -48,12 +41,13 @@ func (s *Service) Watch(o *engine.Operation) {
 // A completer finishes the keys of one operation. Each operation has its own, with a room of its
 // own, so that one whose provider hangs starves no other.
 type completer struct {
-	*Service
+	engine    *engine.Engine
+	every     time.Duration
 	operation *engine.Operation
 	room      *engine.Room
 
 	tickets  chan struct{} // has an element for each key in claiming
-	claiming sync.Map      // the IDs that it is about to claim
+	claiming sync.Map      // the IDs that it is about to claim, each with whether it has been woken since
 	turn     sync.Mutex    // is held by the one key that waits for room
 	missed   chan struct{} // has an element if a woken key has been left to the next poll
 }
@@ -62,29 +56,34 @@ type completer struct {
 func (c *completer) wake(id store.ID) {
 	select {
 	case c.tickets <- struct{}{}:
-		if c.begin(id) {
+		if c.begin(id, true) || c.claiming.CompareAndSwap(id, false, true) {
 			return
 		}
 	default:
 	}
+	c.pollAtOnce()
+}
+
+func (c *completer) pollAtOnce() {
 	select {
 	case c.missed <- struct{}{}:
 	default:
 	}
 }
 
-// begin spends a ticket on a key. It reports false if the key has one already.
-func (c *completer) begin(id store.ID) bool {
-	if _, twice := c.claiming.LoadOrStore(id, true); twice {
+// begin starts to claim a key, for a caller who has taken a ticket. If the key is being claimed
+// already, it gives the ticket back and reports false.
+func (c *completer) begin(id store.ID, woken bool) bool {
+	if _, twice := c.claiming.LoadOrStore(id, false); twice {
 		<-c.tickets
 		return false
 	}
-	go c.finish(id)
+	go c.finish(id, woken)
 	return true
 }
 
 // finish takes a key over if it is still due, and runs its work.
-func (c *completer) finish(id store.ID) {
+func (c *completer) finish(id store.ID, woken bool) {
 	var attempt *engine.Attempt
 	seen, err := c.read(id)
 	if seen != nil {
@@ -94,10 +93,12 @@ func (c *completer) finish(id store.ID) {
 			attempt, err = c.claim(id, seen, readAt)
 		}
 	}
-	c.claiming.Delete(id)
+	wokenSince, _ := c.claiming.LoadAndDelete(id)
 	<-c.tickets
 	if attempt != nil {
 		attempt.RunUnattended()
+	} else if wokenSince.(bool) || woken && errors.Is(err, engine.ErrInProgress) { // what it read is out of date
+		c.pollAtOnce()
 	}
 	if err != nil && !errors.Is(err, engine.ErrInProgress) && !errors.Is(err, engine.ErrInDoubt) && !errors.Is(err, engine.ErrClosed) {
 		c.engine.Log(id).Warn("pgidem: could not recover an operation, and will try again", "error", err)

@@ -13,6 +13,7 @@ package response
 import (
 	"encoding/binary"
 	"errors"
+	"maps"
 	"net/http"
 	"slices"
 )
@@ -53,13 +54,8 @@ func Encode(r Response) []byte {
 }
 
 func appendHeader(b []byte, header http.Header) []byte {
-	names := make([]string, 0, 16)
-	for name := range header {
-		names = append(names, name)
-	}
-	slices.Sort(names)
-	b = binary.AppendUvarint(b, uint64(len(names)))
-	for _, name := range names {
+	b = binary.AppendUvarint(b, uint64(len(header)))
+	for _, name := range slices.Sorted(maps.Keys(header)) {
 		b = appendList(appendText(b, name), header[name])
 	}
 	return b

@@ -20,13 +20,9 @@ type Object = db.FindObjectsRow
 // Overdue is the number of one operation's keys that nobody picks up.
 type Overdue = db.CountOverdueOperationsRow
 
-// Describe returns the server's settings, and the named objects of every schema. It uses none of them.
+// Describe returns the server's settings, and the named objects of every schema. It works without pgidem's schema.
 func (s *Store) Describe(ctx context.Context, names []string) (server Server, objects []Object, err error) {
-	describeServer := func(ctx context.Context, conn db.DBTX) (err error) {
-		server, err = db.New(conn).DescribeServer(ctx)
-		return err
-	}
-	err = s.sender.Once(ctx, describeServer, send.Into(&objects, (*db.Queries).FindObjects, names))
+	err = s.sender.Once(ctx, fetch(&server, (*db.Queries).DescribeServer), send.Into(&objects, (*db.Queries).FindObjects, names))
 	return server, objects, err
 }
 

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/pgidem/pgidem/db"
@@ -92,6 +93,9 @@ func (s *Store) finishClaim(ctx context.Context, j *insertJob, err error) error 
 	if c.SentAt.IsZero() {
 		c.SentAt = j.Job.SentAt
 	}
+	if j.wasFenced() {
+		return ErrBusy // and so it is handed back
+	}
 	won, state := j.found.Token == c.Token, j.found.State
 	if !won && state != StateExpired { // an expired row makes way for an insert that is late
 		c.insert = nil
@@ -110,7 +114,7 @@ func (s *Store) finishClaim(ctx context.Context, j *insertJob, err error) error 
 // rival may have told its caller that it is stored.
 func (s *Store) HandBack(ctx context.Context, c *Claim) error {
 	if c.resumed != nil {
-		return s.sender.Grouped(ctx, send.Other, c.row(), 0, handBackTakeover(c))
+		return s.sender.Grouped(ctx, send.Other, c.row(), 0, append(c.releaseIfFenced(c.resumed.Attempts+1), handBackTakeover(c))...)
 	}
 	j := c.insert
 	select {
@@ -123,8 +127,7 @@ func (s *Store) HandBack(ctx context.Context, c *Claim) error {
 	}
 	statements := []send.Statement{lockKey(c.ID)} // which waits out an insert that the server is still committing
 	if c.Recoverable {
-		release := &Save{Hold: c.Hold, Status: StatusOpen, Retention: c.Retention, Schedule: &Schedule{ExcusedAttempts: 1}}
-		statements = append(statements, saveKey(release, new(bool))...)
+		statements = slices.Concat(statements, c.release(c.Hold, 1), c.releaseIfFenced(max(j.found.Attempts, 1)))
 	} else {
 		statements = append(statements, forgetKey(c.Hold))
 	}
@@ -132,6 +135,19 @@ func (s *Store) HandBack(ctx context.Context, c *Claim) error {
 		statements = append(statements, s.bar(c)...)
 	}
 	return s.sender.Grouped(ctx, send.Other, c.row(), 0, statements...)
+}
+
+// release leaves an operation's key open and due, with so many attempts not counted as failures.
+func (c *Claim) release(h Hold, excused int) []send.Statement {
+	return saveKey(&Save{Hold: h, Status: StatusOpen, Retention: c.Retention, Schedule: &Schedule{ExcusedAttempts: excused}}, new(bool))
+}
+
+// releaseIfFenced spares a cancel that has fenced the claim the wait for its lease.
+func (c *Claim) releaseIfFenced(attempt int) []send.Statement {
+	if !c.Recoverable {
+		return nil
+	}
+	return c.release(c.Fenced(), attempt)
 }
 
 // bar puts a row in the way of an insert that has been given up and may still arrive. The row is

@@ -3,6 +3,7 @@ package store_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/url"
 	"strconv"
 	"strings"
@@ -41,6 +42,34 @@ func TestEachOfACrowdGetsItsOwnAnswer(t *testing.T) {
 	}
 	if min(r.claims.Load(), r.saves.Load(), r.renewals.Load()) < 2 {
 		t.Errorf("the largest sets had %d claims, %d saves and %d renewals", r.claims.Load(), r.saves.Load(), r.renewals.Load())
+	}
+}
+
+func TestEachKeyOfAGroupKeepsItsOwnColumns(t *testing.T)       { sendGroups(t, 2) }
+func TestKeysOfAGroupShareTheColumnsThatAreAlike(t *testing.T) { sendGroups(t, 1) }
+
+// sendGroups claims and releases keys whose columns come in so many variants, and checks each row.
+func sendGroups(t *testing.T, variants int) {
+	r := newRig(t)
+	r.proxy.SetDelay(20 * time.Millisecond) // so that jobs wait for each other, and travel together
+	const keys = 40
+	testkit.Together(keys, func(i int) {
+		v := 1 + i%variants
+		c, text := r.newClaim(strconv.Itoa(i)), strconv.Itoa(v)
+		c.Scope, c.Operation, c.Labels, c.Retention = ":"+text, text, `{"v": `+text+`}`, time.Duration(v)*time.Hour
+		c.OperationNamed, c.AtMostOnce = v == 1, v == 1
+		_, claimErr := r.store.Claim(t.Context(), c)
+		status := []store.Status{store.StatusOpen, store.StatusStuck}[v-1]
+		if err := errors.Join(claimErr, r.store.Save(t.Context(), &store.Save{Hold: c.Hold, Status: status, Error: text, Retention: c.Retention})); err != nil {
+			t.Error(err)
+		}
+	})
+	right := r.Count(fmt.Sprintf(`idem_keys, LATERAL (SELECT 1 + key::int %% %d) AS variant (v)
+			WHERE (scope, operation, labels ->> 'v', last_error) = (':' || v, v::text, v::text, v::text)
+				AND (operation_named, at_most_once, status = 'open') = (v = 1, v = 1, v = 1)
+				AND retention_ms = v * 3600000 AND expires_at - updated_at = v * interval '1 h'`, variants))
+	if right != keys || r.claims.Load() < 3 || r.saves.Load() < 3 {
+		t.Errorf("%d of %d keys are right, from groups of up to %d claims and %d saves", right, keys, r.claims.Load(), r.saves.Load())
 	}
 }
 

@@ -20,10 +20,12 @@ type Finished struct {
 }
 
 // Import stores those of the keys that are new or expired, and counts them. Claims of these keys wait
-// for its commit, so it does not wait itself: if a transaction is writing one it returns ErrBusy.
+// for its commit, so Import waits for no lock: it returns ErrBusy if a transaction is writing one of them.
 func (s *Store) Import(ctx context.Context, keys []Finished, retention time.Duration) (int64, error) {
 	params := db.ImportKeysParams{Owner: s.cfg.Owner, RetentionMs: milliseconds(retention)}
+	imported := make(map[ID]bool, len(keys))
 	for _, key := range keys {
+		imported[key.ID] = true
 		params.RowNumbers = append(params.RowNumbers, key.Row)
 		params.Tokens = append(params.Tokens, key.Token)
 		params.Keys = append(params.Keys, key.Key)
@@ -37,10 +39,6 @@ func (s *Store) Import(ctx context.Context, keys []Finished, retention time.Dura
 	expired, err := inspect(ctx, s, (*db.Queries).FindExpiredKeys, params.Keys)
 	if err != nil {
 		return 0, err
-	}
-	imported := make(map[ID]bool, len(keys))
-	for _, key := range keys {
-		imported[key.ID] = true
 	}
 	statements := []send.Statement{send.Pin(send.BriefWait), flushPromptly}
 	for _, key := range expired {

@@ -49,10 +49,15 @@ func (j *insertJob) start() (status string, attempts int32, leaseMs int64) {
 	return string(statusRunning), 1, milliseconds(j.store.cfg.Lease)
 }
 
+// wasFenced reports that an earlier send of the claim has won, and that a cancel came before its answer.
+func (j *insertJob) wasFenced() bool {
+	return j.found.Token == j.Fenced().Token && j.found.Status == statusRunning
+}
+
 // mayHaveInserted judges a job that is done.
 func (j *insertJob) mayHaveInserted() bool {
 	if j.Err == nil {
-		return j.found.Token == j.Token
+		return j.found.Token == j.Token || j.wasFenced()
 	}
 	return !j.Job.SentAt.IsZero() && (j.unread || conns.Classify(j.Err) != conns.Unsent)
 }
@@ -128,6 +133,8 @@ func claimKeys(jobs []*insertJob) []send.Statement {
 		params.Operations[i], params.OperationNamed[i], params.Labels[i] = j.Operation, j.OperationNamed, j.Labels
 		params.AtMostOnce[i], params.RetentionMs[i] = j.AtMostOnce, milliseconds(j.Retention)
 	}
+	params.Scopes, params.Operations, params.OperationNamed = oneIfAlike(params.Scopes), oneIfAlike(params.Operations), oneIfAlike(params.OperationNamed)
+	params.Labels, params.AtMostOnce, params.RetentionMs = oneIfAlike(params.Labels), oneIfAlike(params.AtMostOnce), oneIfAlike(params.RetentionMs)
 	return []send.Statement{func(ctx context.Context, conn db.DBTX) error {
 		rows, err := db.New(conn).ClaimKeys(ctx, params)
 		for _, j := range jobs {

@@ -49,8 +49,10 @@ type Search struct {
 	After                Cursor // by CreatedAt
 	Limit                int
 
-	WithSteps                              bool // and what is stored of a registered operation
-	WithResult, WithResultStart, WithInput bool
+	WithDetail      bool // the steps, and what is stored of a registered operation
+	WithResult      bool
+	WithResultStart bool // the first resultStartBytes of the result
+	WithInput       bool // all of a registered operation's input, with WithDetail
 }
 
 // A Record is all that is stored of a key, but its fingerprint.
@@ -102,21 +104,26 @@ func (s *Store) Find(ctx context.Context, search Search) ([]Record, error) {
 	}
 	records := make([]Record, len(rows))
 	for i, row := range rows {
-		var steps []Step
-		var registered db.InspectOperationRow
-		if search.WithSteps && row.Resumable {
-			params := db.InspectOperationParams{Key: row.Key, Scope: row.Scope, MaxInputBytes: bytesToRead(search.WithInput)}
-			readRegistered := send.IntoOptional(&registered, (*db.Queries).InspectOperation, params)
-			if err := s.sender.Once(ctx, readAllSteps(ID{Key: row.Key, Scope: row.Scope}, &steps), readRegistered); err != nil {
+		if records[i], err = parseRecord(row); err != nil {
+			return nil, fmt.Errorf("key %q is in a format that this version does not know: %w", row.Key, err)
+		}
+		if search.WithDetail && row.Resumable {
+			if err := s.readDetail(ctx, &records[i], search.WithInput); err != nil {
 				return nil, err
 			}
 		}
-		if records[i], err = parseRecord(row, steps); err != nil {
-			return nil, fmt.Errorf("key %q is in a format that this version does not know: %w", row.Key, err)
-		}
-		records[i].Registered = parseRegistered(registered)
 	}
 	return records, nil
+}
+
+func (s *Store) readDetail(ctx context.Context, r *Record, withInput bool) error {
+	var found db.InspectOperationRow
+	params := db.InspectOperationParams{Key: r.Key, Scope: r.Scope, MaxInputBytes: bytesToRead(withInput)}
+	err := s.sender.Once(ctx, readAllSteps(r.ID, &r.Steps), send.IntoOptional(&found, (*db.Queries).InspectOperation, params))
+	if found.Input != nil {
+		r.Registered = &Registered{Input: found.Input, DueAt: orZero(found.DueAt), Notice: found.Notice}
+	}
+	return err
 }
 
 func bytesToRead(whole bool) int32 {
@@ -126,14 +133,7 @@ func bytesToRead(whole bool) int32 {
 	return resultStartBytes
 }
 
-func parseRegistered(row db.InspectOperationRow) *Registered {
-	if row.Input == nil {
-		return nil
-	}
-	return &Registered{Input: row.Input, DueAt: orZero(row.DueAt), Notice: row.Notice}
-}
-
-func parseRecord(row db.ListKeysRow, steps []Step) (Record, error) {
+func parseRecord(row db.ListKeysRow) (Record, error) {
 	r := Record{
 		Version: Version{
 			Hold:  Hold{ID: ID{Key: row.Key, Scope: row.Scope}, Token: row.Token},
@@ -143,17 +143,21 @@ func parseRecord(row db.ListKeysRow, steps []Step) (Record, error) {
 		AtMostOnce: row.AtMostOnce, Retention: time.Duration(row.RetentionMs) * time.Millisecond, Result: row.Result,
 		CreatedAt: row.CreatedAt, ClaimedAt: row.ClaimedAt, LeaseUntil: row.LeaseUntil, RetryUntil: row.RetryUntil,
 		ExpiresAt: row.ExpiresAt, ReadAt: row.ReadAt, Resumable: row.Resumable, ResultBytes: int(row.ResultBytes),
-		Held: row.Held, Steps: steps, Wait: journal.Wait{Name: row.Awaits, Until: orZero(row.AwaitsUntil)},
+		Held: row.Held, Wait: journal.Wait{Name: row.Awaits, Until: orZero(row.AwaitsUntil)},
 	}
 	return r, json.Unmarshal([]byte(row.Labels), &r.Labels)
 }
 
-// Step returns the named step, or else a record that would be the key's last.
+// Step returns the named step, or else a new record that would be the key's last. That is an undo if
+// a step names it as one, since the undo of a step has no record until it starts.
 func (r Record) Step(name string) journal.Record {
 	next := journal.Record{Name: name, Mode: journal.ModeCall}
 	for _, step := range r.Steps {
 		if step.Name == name {
 			return step.Record
+		}
+		if name != "" && step.Undo == name {
+			next.Kind = journal.KindUndo
 		}
 		next.Position = max(next.Position, step.Position+1)
 	}

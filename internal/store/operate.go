@@ -19,8 +19,14 @@ func inspect[P, T any](ctx context.Context, s *Store, query func(*db.Queries, co
 }
 
 // read is inspect for a query without parameters.
-func read[T any](ctx context.Context, s *Store, query func(*db.Queries, context.Context) (T, error)) (T, error) {
-	return inspect(ctx, s, func(q *db.Queries, ctx context.Context, _ any) (T, error) { return query(q, ctx) }, nil)
+func read[T any](ctx context.Context, s *Store, query func(*db.Queries, context.Context) (T, error)) (answer T, err error) {
+	err = s.sender.Once(ctx, planAfresh(Timeout, fetch(&answer, query))...)
+	return answer, err
+}
+
+// fetch is send.Into for a query without parameters.
+func fetch[T any](answer *T, query func(*db.Queries, context.Context) (T, error)) send.Statement {
+	return send.Into(answer, func(q *db.Queries, ctx context.Context, _ any) (T, error) { return query(q, ctx) }, nil)
 }
 
 // planAfresh has query planned for its arguments, so that the filters which are not in use fold away.
@@ -90,7 +96,7 @@ func override(o Override, seized *int64) []send.Statement {
 	_, steps := writeSteps(&StepWrite{Hold: hold, Records: o.Steps, Now: o.Now, Touch: len(o.Steps) > 0})
 	statements = append(statements, steps...)
 	save := &Save{Hold: hold, Status: o.Status, Result: o.Result, Retention: o.Retention, Schedule: o.Schedule}
-	return append(statements, saveKey(save, new(bool))...) // which finds its token whenever seize has set it
+	return append(statements, saveKey(save, new(bool))...) // the save finds its token if seize did, so its answer is not needed
 }
 
 // PostAudited is Post for an operator, who saw the key in that state.

@@ -23,6 +23,13 @@ type Progress struct {
 	inputBytes int
 }
 
+type takeoverJob struct {
+	send.Job
+	statements []send.Statement
+}
+
+var takeovers = &send.Kind[*takeoverJob]{Purpose: send.Claiming, One: func(j *takeoverJob) []send.Statement { return j.statements }}
+
 // Resume takes over the unfinished row that was seen. It returns ErrBusy if that has changed.
 func (s *Store) Resume(ctx context.Context, c *Claim, seen Row) (*Progress, error) {
 	c.resumed, c.SentAt = &seen, time.Now()
@@ -35,11 +42,14 @@ func (s *Store) Resume(ctx context.Context, c *Claim, seen Row) (*Progress, erro
 	if seen.Resumable || c.Recoverable {
 		statements = append(statements, readSteps(c.ID, maxGroupedResult, &p.Steps), readOperation(c.ID, maxGroupedResult, &operation))
 	}
-	if err := s.sender.Grouped(ctx, send.Claiming, c.row(), bytes, statements...); err != nil {
+	j := &takeoverJob{send.Job{Row: c.row(), Bytes: bytes}, statements}
+	if err := takeovers.Send(ctx, s.sender, j); err != nil {
 		return nil, err
 	}
 	if p.ReadAt.IsZero() {
-		c.resumed = nil
+		if !j.Unanswered || !c.Recoverable { // else an earlier send may have won, and a cancel have fenced it
+			c.resumed = nil
+		}
 		return nil, ErrBusy
 	}
 	p.Operation, p.Input, p.inputBytes, p.ExcusedAttempts = operation.Name, operation.Input, int(operation.InputBytes), int(operation.ExcusedAttempts)

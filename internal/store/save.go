@@ -46,8 +46,8 @@ func (s *Store) Save(ctx context.Context, save *Save) error {
 		return err
 	}
 	// An earlier send, whose reply was lost, may have written it.
-	var found db.ReadProgressRow
-	err = s.sender.Alone(ctx, send.BriefWait, readProgress(save.Hold, "", &found))
+	var found, fenced db.ReadProgressRow
+	err = s.sender.Alone(ctx, send.BriefWait, readProgress(save.Hold, "", &found), readProgress(save.Fenced(), "", &fenced))
 	switch {
 	case err != nil:
 		return err
@@ -55,7 +55,7 @@ func (s *Store) Save(ctx context.Context, save *Save) error {
 		return nil
 	case Status(found.Status) == statusRunning:
 		return ErrBusy // the row moved while the statement ran
-	case save.unanswered && save.Status != StatusDone:
+	case save.unanswered && save.Status != StatusDone && Status(fenced.Status) != statusRunning:
 		return nil // a retry may take a released key at once, and the holder has lost nothing by that
 	default:
 		return ErrNotHeld
@@ -88,6 +88,8 @@ func saveKeys(jobs []*saveJob) []send.Statement {
 		params.Statuses[i], params.Results[i], params.Errors[i] = string(save.Status), save.Result, save.Error
 		params.RetentionMs[i] = milliseconds(save.Retention)
 	}
+	params.Scopes, params.Statuses = oneIfAlike(params.Scopes), oneIfAlike(params.Statuses)
+	params.Errors, params.RetentionMs = oneIfAlike(params.Errors), oneIfAlike(params.RetentionMs)
 	return []send.Statement{func(ctx context.Context, conn db.DBTX) error {
 		saved, err := db.New(conn).SaveKeys(ctx, params)
 		slices.Sort(saved)

@@ -27,10 +27,7 @@ type keyTable struct {
 }
 
 func findKeyTable(found *db.FindKeyTableRow) send.Statement {
-	return func(ctx context.Context, conn db.DBTX) (err error) {
-		*found, err = db.New(conn).FindKeyTable(ctx)
-		return err
-	}
+	return fetch(found, (*db.Queries).FindKeyTable)
 }
 
 func (s *Store) findOwnTable(ctx context.Context) (*keyTable, error) {
@@ -49,7 +46,7 @@ func (s *Store) RequireSameTables(ctx context.Context) (err error) {
 		return nil
 	}
 	own := s.ownTable.Load()
-	// Tenants come and go. One caller looks again, and the others make do meanwhile.
+	// A tenant's schema may have been created since. One caller looks again, and the others use the old answer meanwhile.
 	if own == nil || s.sender.HookReadsCaller() && time.Since(own.at) > time.Second &&
 		s.ownTable.CompareAndSwap(own, &keyTable{own.FindKeyTableRow, time.Now()}) {
 		if own, err = s.findOwnTable(ctx); err != nil {
@@ -70,7 +67,7 @@ func (s *Store) RequireSameTables(ctx context.Context) (err error) {
 	}
 }
 
-// whyNotHeld tells a holder that was replaced from one whose work has turned search_path elsewhere.
+// whyNotHeld says why a write found no row: the holder was replaced, or its work has set search_path to other tables.
 func (t *Tx) whyNotHeld(ctx context.Context) error {
 	var theirs db.FindKeyTableRow
 	if t.store.cfg.Schema != "" || t.Send(ctx, findKeyTable(&theirs)) != nil || !theirs.Others {

@@ -61,8 +61,8 @@ func (t *Tx) Replace(ctx context.Context, c *Claim, expired Row) (Row, error) {
 
 // StoreOperation turns the claim that this transaction won into an operation that is due, and has had no attempt.
 func (t *Tx) StoreOperation(ctx context.Context, c *Claim) error {
-	release := saveKey(&Save{Hold: c.Hold, Status: StatusOpen, Retention: c.Retention, Schedule: &Schedule{}}, new(bool))
-	return t.Send(ctx, send.Pinned(Timeout, append([]send.Statement{makeRecoverable(c, true), insertOperation(c)}, release...)...)...)
+	statements := append([]send.Statement{makeRecoverable(c, true), insertOperation(c)}, c.release(c.Hold, 0)...)
+	return t.Send(ctx, send.Pinned(Timeout, statements...)...)
 }
 
 // RollBackWork rolls back what was written since the claim.

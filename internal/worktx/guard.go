@@ -18,7 +18,7 @@ var errTxIsManaged = errors.New("pgidem: this transaction commits with the resul
 type guardedTx struct {
 	pgx.Tx
 	loan      *Loan
-	savepoint bool // the work's own, which it may end
+	savepoint bool // the work has begun it, and so may end it
 }
 
 func (t *guardedTx) Commit(ctx context.Context) error   { return t.end(ctx, t.Tx.Commit) }
@@ -107,7 +107,7 @@ func unguarded(tx pgx.Tx) pgx.Tx {
 	return tx
 }
 
-// txStatus is the server's last word on tx, or zero if tx is nil.
+// txStatus returns the status that the server last reported for tx, or zero if tx is nil.
 func txStatus(tx pgx.Tx) byte {
 	if tx == nil {
 		return 0
@@ -153,7 +153,8 @@ func (b guardedBatch) Close() error {
 	return b.BatchResults.Close()
 }
 
-// refusedRows has no row, so the methods that read one are left to the nil interface.
+// refusedRows has no row, so the methods that read one are left to the nil interface. pgx's own failed
+// rows would panic in Scan and FieldDescriptions.
 type refusedRows struct {
 	pgx.Rows
 	err error

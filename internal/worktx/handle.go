@@ -71,7 +71,7 @@ func (h Handle) Nest(ctx context.Context, fn Func) error {
 	return loan.UseSavepoint(ctx, savepoint, fn)
 }
 
-// Explain names what the work did, if that is why a statement of pgidem's failed after it.
+// Explain rewords the error of one of pgidem's statements, if the work had ended or failed the transaction before it.
 func Explain(err error) error {
 	switch {
 	case store.WasEnded(err):

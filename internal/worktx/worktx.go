@@ -24,9 +24,10 @@ var (
 
 // A Loan is a transaction while the user's work has it.
 //
-// The server ends one of the SDK's own that is idle for a whole lease, so that a paused process
-// cannot keep its locks. A live process prevents that with a ping between the work's statements.
-// database/sql does not tell when those run, so its transactions get no ping and a longer limit.
+// The server ends a transaction that pgidem began once it is idle for a whole lease, so that a paused
+// process cannot keep its locks. A live process prevents that with a ping between the work's
+// statements. database/sql does not tell when those run, so its transactions get no ping and a
+// longer limit.
 type Loan struct {
 	*store.Tx
 

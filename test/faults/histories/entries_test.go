@@ -71,6 +71,7 @@ var (
 	done    = []move{retry}
 	expired = []move{retry, retentionPasses}
 
+	stored    = []move{func(h *history) { h.act("a Start", succeeds, sendsIn(inJoinTx(pgx.ReadCommitted), aStart)) }}
 	awaiting  = []move{retry}
 	signalled = []move{retry, signal}
 	overdue   = []move{retry, timeIsUp}
@@ -125,6 +126,7 @@ var entries = []*entry{
 	holding("Await after its signal at serializable", reversible, pgx.Serializable, signalled),
 	holding("Await after its timeout", approval, "", overdue),
 	holding("Await after a cancel", approval, "", cancelled),
+	{name: "the completer of a stored key", call: reversible.do, operation: reversible, before: stored, subject: (*process).complete, interludes: aroundAHolder},
 
 	sending("Signal", sends(aSignal), awaiting),
 	sending("Signal that is early", sends(aSignal), crashed),

@@ -31,6 +31,7 @@ var inEverySample = regexp.MustCompile(strings.Join([]string{
 	"^takeover/.*/late request/stays/nothing",
 	"^(DoTx|DoBatchTx|WithTx|steps)/.*/lost reply/stalls and stays/takeover and delete",
 	"^takeover/.*/lost request/stays/failed takeover and prune",
+	"^(Await|the completer of a stored key)/trip [0-2]/lost .*/(stalls and stays|is cut off)/cancel and retry$",
 	"^Cancel/trip 0/lost reply/stalls and stays/retry$",
 }, "|"))
 

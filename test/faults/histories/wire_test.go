@@ -141,7 +141,8 @@ func (l *link) greet(client *pgproto3.Backend) bool {
 	for name, value := range b.ParameterStatuses {
 		client.Send(&pgproto3.ParameterStatus{Name: name, Value: value})
 	}
-	client.Send(&pgproto3.BackendKeyData{ProcessID: b.PID, SecretKey: b.SecretKey})
+	// Like a pooler, the wire hides the process ID. That spares each connection a scan of pg_settings.
+	client.Send(&pgproto3.BackendKeyData{SecretKey: b.SecretKey})
 	client.Send(&pgproto3.ReadyForQuery{TxStatus: 'I'})
 	l.mu.Lock()
 	l.backend = b

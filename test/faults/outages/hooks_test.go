@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -116,6 +117,24 @@ func TestLeasedCallsAreRefusedWhereTransactionsUseOtherTables(t *testing.T) {
 		t.Errorf("%d keys in the tenant's table, and %d in the other", own, shared)
 	}
 	r.must(r.withTx(r.as("a_tenant_without_tables")))
+}
+
+func TestATenantCannotSignalOrCancelAKeyOfOtherTables(t *testing.T) {
+	r := newRig(t, idem.Config{})
+	r.withTenantSchema(idem.Config{})
+	approval, err := idem.Register(r.Client, idem.Definition[string, string]{
+		Name: "approval", Run: func(ctx context.Context, _ string) (string, error) {
+			return idem.Await[string](ctx, "answer", idem.AwaitOptions{Timeout: time.Hour})
+		},
+	})
+	r.must(err)
+	ref := idem.Ref{Key: "order-1"}
+	r.must(approval.Start(r.ctx(), ref, "input"))
+	r.wantNamesTheSearchPath(approval.Signal(r.as("acme"), ref, "answer", "yes"))
+	r.wantNamesTheSearchPath(approval.Cancel(r.as("acme"), ref, idem.FinalError{Code: "withdrawn"}))
+	if news := r.Count("public.idem_steps WHERE kind IN ('signal', 'cancel')"); news != 0 {
+		t.Errorf("the other tables' key has got %d of them", news)
+	}
 }
 
 func TestANamedSchemaServesEveryTenant(t *testing.T) {

@@ -192,7 +192,8 @@ func TestCancelAtEachPoint(t *testing.T) {
 	}
 	for order, point := range points {
 		s.wantEnd(order, point.end, point.calls)
-		s.wantError(s.sender.Cancel(t.Context(), ref(order), errCancelled), idem.ErrTooLate)
+		s.wantError(s.sender.Cancel(t.Context(), ref(order), errCancelled), point.told) // the same cancel gets the same answer
+		s.wantError(s.sender.Cancel(t.Context(), ref(order), idem.FinalError{Code: "another"}), idem.ErrTooLate)
 	}
 
 	awaiting := len(points)

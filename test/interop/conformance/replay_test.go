@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/pgidem/pgidem/idem"
 	"github.com/pgidem/pgidem/idem/idemhttp"
@@ -140,7 +141,7 @@ func TestFlushedEventsStreamAndAreSavedWhole(t *testing.T) {
 }
 
 func TestCallerThatStopsReadingDoesNotHoldTheKey(t *testing.T) {
-	everywhere(t, func(t *rig) {
+	everywhereAlone(t, func(t *rig) {
 		// Noise, because it has to fill the sockets' buffers after compression too.
 		noise := make([]byte, 8<<20)
 		_, _ = rand.Read(noise)
@@ -148,7 +149,7 @@ func TestCallerThatStopsReadingDoesNotHoldTheKey(t *testing.T) {
 			emit("paid")
 			emit(string(noise))
 		}}
-		hasty := testkit.Client(t.T, t.Pool, idem.Config{Lease: shortLease})
+		hasty := testkit.Client(t.T, t.Pool, idem.Config{Lease: 6 * time.Second}) // a shorter one can lapse while all compress
 		s, req := t.serve(app{client: hasty, outside: []layer{compression}}, always(long)), charge()
 		resp, err := s.open(t.Context(), req.with("Accept-Encoding", "gzip"))
 		check(t.T, err)

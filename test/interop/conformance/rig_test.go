@@ -21,7 +21,13 @@ type rig struct {
 
 // everywhere runs a test on all frameworks at once.
 func everywhere(t *testing.T, test func(*rig)) {
-	shared := testkit.NewRig(t, idem.Config{}, `CREATE TABLE orders (name text NOT NULL, UNIQUE (name) DEFERRABLE INITIALLY DEFERRED)`)
+	t.Parallel()
+	everywhereAlone(t, test)
+}
+
+// everywhereAlone is everywhere for a test that takes so much CPU that short leases would run out beside other tests.
+func everywhereAlone(t *testing.T, test func(*rig)) {
+	shared := testkit.RigOn(t, testkit.URL(t), idem.Config{}, `CREATE TABLE orders (name text NOT NULL, UNIQUE (name) DEFERRABLE INITIALLY DEFERRED)`)
 	testkit.Together(len(frameworks), func(i int) {
 		t.Run(frameworks[i].name, func(t *testing.T) {
 			own := *shared
