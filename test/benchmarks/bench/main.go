@@ -27,6 +27,7 @@ type options struct {
 	rounds       int
 	round        time.Duration
 	poolSize     int
+	replayedKeys int
 	tableKeys    int
 	idleKeys     int
 	steps        int
@@ -46,6 +47,7 @@ func main() {
 	flag.IntVar(&opts.rounds, "rounds", 3, "rounds for each design in a run")
 	flag.DurationVar(&opts.round, "round", time.Second, "length of a round")
 	flag.IntVar(&opts.poolSize, "pool", 16, "connections in the application's pool")
+	flag.IntVar(&opts.replayedKeys, "replayed-keys", 5000, "saved keys that a round of replays draws from")
 	flag.IntVar(&opts.tableKeys, "keys", 10_000_000, "keys in the large table; the small one has a tenth")
 	flag.IntVar(&opts.idleKeys, "idle-keys", 5_000_000, "keys in the large table of the scenario idle")
 	flag.IntVar(&opts.operations, "operations", 10_000, "operations in a round of the scenarios recovery and hanging")
@@ -84,8 +86,8 @@ func run(ctx context.Context, opts options) (err error) {
 	switch {
 	case len(chosen) == 0:
 		return fmt.Errorf("-only %q matches no scenario: -help lists them", opts.only)
-	case opts.runs < 1 || opts.rounds < 1 || opts.round <= 0 || opts.operations < 1 || opts.starts < 1:
-		return errors.New("-runs, -rounds, -round, -operations and -starts must be positive")
+	case opts.runs < 1 || opts.rounds < 1 || opts.round <= 0 || opts.operations < 1 || opts.starts < 1 || opts.replayedKeys < 1:
+		return errors.New("-runs, -rounds, -round, -operations, -starts and -replayed-keys must be positive")
 	case opts.steps < 10:
 		return errors.New("-steps must be at least 10")
 	}

@@ -27,9 +27,6 @@ type traffic struct {
 	replays bool
 }
 
-// replayedKeys is the number of keys that a round of replays draws from.
-const replayedKeys = 5000
-
 // A sample is one round's figures.
 type sample struct {
 	rate, p50, p99   float64 // calls a second, and milliseconds
@@ -40,7 +37,7 @@ type sample struct {
 func (b *bench) compare(ctx context.Context, t traffic, sides ...contender) error {
 	var keys []string
 	if t.replays {
-		for range replayedKeys {
+		for range b.replayedKeys {
 			keys = append(keys, uuid.NewString())
 		}
 	}

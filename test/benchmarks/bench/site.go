@@ -38,6 +38,7 @@ func (b *bench) close() (err error) {
 
 // A site is a new schema with the tables of both designs, which share one pool.
 type site struct {
+	schema string
 	pool   *pgxpool.Pool
 	client *idem.Client
 	usual  usual
@@ -85,7 +86,7 @@ func (b *bench) newSite(ctx context.Context, cfg siteConfig) (*site, error) {
 		return nil, err
 	}
 	b.onClose(func() error { return client.Close(context.Background()) })
-	return &site{pool: pool, client: client, usual: usual{pool}}, nil
+	return &site{schema: schema, pool: pool, client: client, usual: usual{pool}}, nil
 }
 
 func (b *bench) connect(ctx context.Context, schema string, roundTrip time.Duration) (*pgxpool.Pool, error) {

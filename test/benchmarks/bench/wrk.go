@@ -91,7 +91,7 @@ func (b *bench) newWrk(t traffic) (wrk, error) {
 	}
 	b.onClose(func() error { return os.RemoveAll(dir) })
 	w := wrk{traffic: t, length: b.round, script: filepath.Join(dir, "load.lua"), prefix: uuid.NewString()}
-	for number := 0; t.replays && number < replayedKeys; number++ {
+	for number := 0; t.replays && number < b.replayedKeys; number++ {
 		w.saved = append(w.saved, w.prefix+strconv.Itoa(number))
 	}
 	return w, os.WriteFile(w.script, wrkScript, 0o600)
