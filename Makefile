@@ -2,15 +2,23 @@
 
 MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod contrib/*/go.mod examples/go.mod test/go.mod))
 
-.PHONY: check test race example vet lint generate generated modules installable api pgbouncer citus fuzz bench opsbench chaos release
+# The core's packages, but for those whose tests send no SQL. The adapters send none of their own.
+SQL_PACKAGES = $(shell go list ./... | grep -vE '/(docs|fingerprint|journal|jsonvalue|response|seal|transport)$$')
 
-check: vet lint generated modules installable api race example
+# The target vet checks what go test would. Tests wait much, so each target runs more at once than CI has cores.
+GO_TEST := go test -vet=off -timeout 30m
+
+.PHONY: check static test race example vet lint generate generated modules installable api postgres pgbouncer citus fuzz bench opsbench chaos release
+
+check: static race example
+
+static: vet lint generated modules installable api
 
 test:
 	go test work
 
 race:
-	go test -race -timeout 30m work
+	$(GO_TEST) -parallel 3 -race work
 
 example:
 	go run ./examples/checkout
@@ -40,10 +48,12 @@ installable:
 api: bin/apidiff
 	scripts/check-api.sh
 
-# The adapters send no SQL of their own, so they are left out.
+postgres:
+	$(GO_TEST) -parallel 4 -count=1 $(SQL_PACKAGES) ./test/formats ./test/faults/histories
+
 pgbouncer:
-	pg_virtualenv -o max_connections=500 -o fsync=on scripts/through-pgbouncer.sh \
-		go test -count=1 -timeout 30m ./... ./test/faults/crash ./test/faults/outages ./test/interop/orms ./test/interop/transactions
+	pg_virtualenv -t -o max_connections=500 -o fsync=on scripts/through-pgbouncer.sh \
+		$(GO_TEST) -parallel 4 -count=1 $(SQL_PACKAGES) ./test/faults/crash ./test/faults/outages ./test/interop/orms ./test/interop/transactions
 
 citus:
 	go test -count=1 -p 1 -tags citus ./test/interop/citus
@@ -68,4 +78,4 @@ bin/sqlc: PACKAGE := github.com/sqlc-dev/sqlc/cmd/sqlc
 bin/golangci-lint: PACKAGE := github.com/golangci/golangci-lint/v2/cmd/golangci-lint
 bin/apidiff: PACKAGE := golang.org/x/exp/cmd/apidiff
 bin/%: tools/go.mod
-	GOWORK=off CGO_ENABLED=0 go build -C tools -o ../$@ $(PACKAGE)
+	GOWORK=off CGO_ENABLED=0 go build -C tools -race=false -o ../$@ $(PACKAGE)

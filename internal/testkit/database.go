@@ -36,6 +36,9 @@ type cluster struct {
 	url   url.URL
 	admin *pgxpool.Pool
 	stop  func() error
+
+	migrated func() error // makes the template, once
+	template string       // the database that [URL] copies, which is faster than to migrate
 }
 
 var (
@@ -52,7 +55,8 @@ var (
 		if err != nil {
 			return nil, err
 		}
-		started = &cluster{stop: stop}
+		started = &cluster{stop: stop, template: newDatabaseName()}
+		started.migrated = sync.OnceValue(started.makeTemplate)
 		return started, started.connect(raw)
 	})
 )
@@ -66,10 +70,7 @@ func Main(m *testing.M, ignored ...goleak.Option) {
 		cleanup()
 	}
 	if started != nil {
-		if started.admin != nil {
-			started.admin.Close()
-		}
-		if err := started.stop(); err != nil {
+		if err := started.close(); err != nil {
 			fmt.Fprintln(os.Stderr, "stop Postgres:", err)
 			code = 1
 		}
@@ -97,6 +98,44 @@ func (c *cluster) connect(raw string) error {
 	return nil
 }
 
+func (c *cluster) close() (err error) {
+	if c.admin != nil {
+		_, err = c.admin.Exec(context.Background(), "DROP DATABASE IF EXISTS "+c.template+" WITH (FORCE)")
+		c.admin.Close()
+	}
+	return errors.Join(err, c.stop())
+}
+
+func (c *cluster) makeTemplate() error {
+	ctx := context.Background()
+	if _, err := c.admin.Exec(ctx, "CREATE DATABASE "+c.template); err != nil {
+		return err
+	}
+	if err := migrations.Up(ctx, c.urlOf(c.template), migrations.Options{}); err != nil {
+		return err
+	}
+	// Postgres copies no database that has a session, and a pooler keeps the migration's open.
+	_, err := c.admin.Exec(ctx, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = $1", c.template)
+	return err
+}
+
+// copy returns the URL of a copy of a database, which is dropped when the test ends.
+func (c *cluster) copy(t TB, original string) string {
+	t.Helper()
+	name := newDatabaseName()
+	Exec(t, c.admin, "CREATE DATABASE "+name+" TEMPLATE "+original)
+	t.Cleanup(func() { Exec(t, c.admin, "DROP DATABASE "+name+" WITH (FORCE)") })
+	return c.urlOf(name)
+}
+
+func (c *cluster) urlOf(database string) string {
+	own := c.url
+	own.Path = "/" + database
+	return own.String()
+}
+
+func newDatabaseName() string { return "pgidem_test_" + strings.ToLower(rand.Text()) }
+
 // EmptyURL returns the URL of a new database, which is dropped when the test ends.
 func EmptyURL(t TB) string {
 	t.Helper()
@@ -104,22 +143,20 @@ func EmptyURL(t TB) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	name := "pgidem_test_" + strings.ToLower(rand.Text())
-	Exec(t, c.admin, "CREATE DATABASE "+name)
-	t.Cleanup(func() { Exec(t, c.admin, "DROP DATABASE "+name+" WITH (FORCE)") })
-	own := c.url
-	own.Path = "/" + name
-	return own.String()
+	return c.copy(t, "template1")
 }
 
 // URL is EmptyURL with pgidem's tables.
 func URL(t TB) string {
 	t.Helper()
-	url := EmptyURL(t)
-	if err := migrations.Up(t.Context(), url, migrations.Options{}); err != nil {
+	c, err := shared()
+	if err == nil {
+		err = c.migrated()
+	}
+	if err != nil {
 		t.Fatal(err)
 	}
-	return url
+	return c.copy(t, c.template)
 }
 
 // Pool returns a pool on a new database with pgidem's tables.
