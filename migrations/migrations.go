@@ -6,12 +6,15 @@
 package migrations
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/golang-migrate/migrate/v4"
 	"github.com/golang-migrate/migrate/v4/database"
+	"github.com/jackc/pgerrcode"
 )
 
 // Options configure a call. The zero value is fine.
@@ -20,10 +23,12 @@ type Options struct {
 	// it is missing. By default the connection's search_path decides.
 	Schema string
 
-	// LockTimeout is how long to wait for another migrator, or for a table that is in use.
-	// Default: one minute.
+	// LockTimeout is how long to wait for another migrator, or for a table that is in use, and how
+	// long to go on trying after deadlocks. Default: one minute.
 	LockTimeout time.Duration
 }
+
+func (o Options) lockTimeout() time.Duration { return cmp.Or(o.LockTimeout, time.Minute) }
 
 // State is how far a database has been migrated.
 type State struct {
@@ -96,9 +101,10 @@ func Status(ctx context.Context, databaseURL string, opts Options) (State, error
 	return state, err
 }
 
-// change calls fn under the lock, with the state as it is once the lock is held.
+// change calls fn under the lock, with the state as it is once the lock is held. It begins again
+// after a deadlock: Citus cancels one that an upgrade would have ended by stepping aside.
 func change(ctx context.Context, databaseURL string, opts Options, fn func(*driver, State) error) error {
-	return transact(ctx, databaseURL, opts, func(d *driver) error {
+	locked := func(d *driver) error {
 		if err := d.lock(); err != nil {
 			return err
 		}
@@ -107,7 +113,15 @@ func change(ctx context.Context, databaseURL string, opts Options, fn func(*driv
 			return err
 		}
 		return fn(d, state)
-	})
+	}
+	_, err := backoff.Retry(ctx, func() (struct{}, error) {
+		err := transact(ctx, databaseURL, opts, locked)
+		if sqlState(err) != pgerrcode.DeadlockDetected {
+			err = backoff.Permanent(err)
+		}
+		return struct{}{}, err
+	}, backoff.WithMaxElapsedTime(opts.lockTimeout()))
+	return err
 }
 
 // errDirty can name the version to force, since a migration applies whole or not at all.

@@ -1,7 +1,6 @@
 package migrations
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,8 +17,6 @@ import (
 	"github.com/pgidem/pgidem/internal/schema"
 )
 
-const defaultLockTimeout = time.Minute
-
 // transact calls fn in a transaction whose search_path leads to the schema.
 func transact(ctx context.Context, databaseURL string, opts Options, fn func(*driver) error) error {
 	if err := schema.Check(opts.Schema); err != nil {
@@ -28,7 +25,7 @@ func transact(ctx context.Context, databaseURL string, opts Options, fn func(*dr
 	if opts.LockTimeout < 0 {
 		return fmt.Errorf("pgidem: the lock timeout is %v, and must not be negative", opts.LockTimeout)
 	}
-	lockTimeout := cmp.Or(opts.LockTimeout, defaultLockTimeout)
+	lockTimeout := opts.lockTimeout()
 
 	cfg, err := dburl.Parse(databaseURL)
 	if err != nil {
@@ -63,11 +60,7 @@ func transact(ctx context.Context, databaseURL string, opts Options, fn func(*dr
 
 // advice returns the fix for an error that has one, to go in front of it.
 func advice(err error, lockTimeout time.Duration) string {
-	refusal, ok := errors.AsType[*pgconn.PgError](err)
-	if !ok {
-		return ""
-	}
-	switch refusal.Code {
+	switch sqlState(err) {
 	case pgerrcode.LockNotAvailable:
 		return fmt.Sprintf("another migrator or an open transaction held a lock for %v, and nothing was changed: try again, or raise the lock timeout: ", lockTimeout)
 	case pgerrcode.DeadlockDetected:
@@ -81,4 +74,11 @@ func advice(err error, lockTimeout time.Duration) string {
 	default:
 		return ""
 	}
+}
+
+func sqlState(err error) string {
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return refusal.Code
+	}
+	return ""
 }

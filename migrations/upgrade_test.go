@@ -46,8 +46,12 @@ func awaitMigrator(t *testing.T, pool *pgxpool.Pool, upgraded <-chan error) {
 		if len(upgraded) > 0 {
 			t.Fatalf("Up returned %v behind the transaction", <-upgraded)
 		}
-		return testkit.Value[bool](t, pool, "SELECT count(*) > 0 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'")
+		return lockWaiters(t, pool) > 0
 	})
+}
+
+func lockWaiters(t *testing.T, pool *pgxpool.Pool) int {
+	return testkit.Value[int](t, pool, "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'")
 }
 
 // eachUpgrade runs the test on each version but the latest.
@@ -106,6 +110,27 @@ func testTheUpgradeGivesUp(t *testing.T, from int) {
 	if state, err := migrations.Status(ctx, url, migrations.Options{}); err != nil || state.Version != from || state.Dirty {
 		t.Errorf("Status = %+v, %v", state, err)
 	}
+}
+
+// The gate holds the migrator until the rival waits for it. So it is the migrator's wait that closes the cycle.
+func TestAnUpgradeThatLosesADeadlockBeginsAgain(t *testing.T) {
+	url, pool := atVersion(t, 2)
+	gate := begin(t, pool, "LOCK idem_keys IN SHARE MODE")
+	rival := begin(t, pool, "SET LOCAL deadlock_timeout = '1h'; LOCK idem_steps IN SHARE MODE")
+	upgraded := upBehind(t, url, pool)
+
+	won := make(chan error, 1)
+	go func() {
+		_, err := rival.Exec(t.Context(), "LOCK idem_schema_migrations")
+		won <- err
+	}()
+	testkit.Await(t, "the rival to wait for the migrator", func() bool { return lockWaiters(t, pool) == 2 })
+	must(t, gate.Commit(t.Context()))
+	must(t, <-won)
+	must(t, rival.Commit(t.Context()))
+
+	must(t, <-upgraded)
+	wantUsable(t, pool, "")
 }
 
 func TestEitherScriptUpgradesAndRunsAgain(t *testing.T) {
