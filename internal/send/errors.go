@@ -39,3 +39,12 @@ func (s *Sender) describe(err error) error {
 		return err
 	}
 }
+
+// describeOwn is describe for a transaction without the user's writes, which the user cannot run
+// again. There a deadlock is one more way to give up waiting for a lock.
+func (s *Sender) describeOwn(err error) error {
+	if conns.SQLState(err) == pgerrcode.DeadlockDetected {
+		return ErrBusy
+	}
+	return s.describe(err)
+}

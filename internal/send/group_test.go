@@ -120,3 +120,21 @@ func TestAJobWhoseReplyIsLostIsSentAgainAndSaysSo(t *testing.T) {
 		t.Errorf("Unanswered is %v and %v, with %d notes", answered.Unanswered, unanswered.Unanswered, r.Count("notes"))
 	}
 }
+
+// Citus cancels a statement with this error, even one that its lock timeout was about to end.
+func TestTheLoserOfADeadlockIsToldToAskAgain(t *testing.T) {
+	r := newRig(t, nil)
+	loses := statement("DO $$ BEGIN RAISE deadlock_detected; END $$")
+	for way, err := range map[string]error{
+		"grouped":   r.sender.Grouped(t.Context(), send.Other, send.Row{}, 0, loses),
+		"a renewal": r.sender.Grouped(t.Context(), send.Renewing, send.Row{}, 0, loses),
+		"alone":     r.sender.Alone(t.Context(), send.BriefWait, loses),
+		"large":     r.sender.ReadLarge(t.Context(), 0, loses),
+		"once":      r.sender.Once(t.Context(), loses),
+		"a chore":   r.sender.Once(send.Unattended(t.Context()), loses),
+	} {
+		if !errors.Is(err, send.ErrBusy) {
+			t.Errorf("%s: %v", way, err)
+		}
+	}
+}

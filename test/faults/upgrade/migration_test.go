@@ -137,10 +137,13 @@ func (l *load) placeOrders() {
 func (l *load) place(action, key string) {
 	var a answer
 	for deadline := time.Now().Add(2 * time.Minute); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
-		switch a = l.shops[rand.N(len(l.shops))].call(action, key); {
+		s := l.shops[rand.N(len(l.shops))]
+		switch a = s.call(action, key); {
 		case slices.Contains([]string{"done", "replayed", "declined"}, a.Outcome):
 			l.note(key, a)
 			return
+		case s.program == l.last && strings.HasSuffix(a.Outcome, "distributed deadlock (SQLSTATE 40P01)"):
+			// The last release leaves it to its caller to repeat a statement that Citus has cancelled.
 		case !slices.Contains([]string{noReply, "in progress", "unavailable", "lease lost"}, a.Outcome):
 			l.Errorf("%s: %s", key, a.Outcome)
 			return
