@@ -23,8 +23,8 @@ type Options struct {
 	// it is missing. By default the connection's search_path decides.
 	Schema string
 
-	// LockTimeout is how long to wait for another migrator, or for a table that is in use, and how
-	// long to go on trying after deadlocks. Default: one minute.
+	// LockTimeout is how long to wait for another migrator, or for a table that is in use. A call
+	// that loses a deadlock within that time begins again, and waits anew. Default: one minute.
 	LockTimeout time.Duration
 }
 

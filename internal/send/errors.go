@@ -3,6 +3,7 @@ package send
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/jackc/pgerrcode"
 
@@ -40,10 +41,10 @@ func (s *Sender) describe(err error) error {
 	}
 }
 
-// describeOwn is describe for a transaction without the user's writes, which the user cannot run
-// again. There a deadlock is one more way to give up waiting for a lock.
-func (s *Sender) describeOwn(err error) error {
-	if conns.SQLState(err) == pgerrcode.DeadlockDetected {
+// describeWait is describe for a transaction of the Sender's own. A caller who waits only briefly
+// for locks asks again, and to it a deadlock is one more wait that has failed.
+func (s *Sender) describeWait(lockWait time.Duration, err error) error {
+	if lockWait <= BriefWait && conns.SQLState(err) == pgerrcode.DeadlockDetected {
 		return ErrBusy
 	}
 	return s.describe(err)

@@ -122,18 +122,24 @@ func TestAJobWhoseReplyIsLostIsSentAgainAndSaysSo(t *testing.T) {
 }
 
 // Citus cancels a statement with this error, even one that its lock timeout was about to end.
-func TestTheLoserOfADeadlockIsToldToAskAgain(t *testing.T) {
+func TestADeadlockIsBusyOnlyToACallerWhoAsksAgain(t *testing.T) {
 	r := newRig(t, nil)
 	loses := statement("DO $$ BEGIN RAISE deadlock_detected; END $$")
 	for way, err := range map[string]error{
-		"grouped":   r.sender.Grouped(t.Context(), send.Other, send.Row{}, 0, loses),
-		"a renewal": r.sender.Grouped(t.Context(), send.Renewing, send.Row{}, 0, loses),
-		"alone":     r.sender.Alone(t.Context(), send.BriefWait, loses),
-		"large":     r.sender.ReadLarge(t.Context(), 0, loses),
-		"once":      r.sender.Once(t.Context(), loses),
-		"a chore":   r.sender.Once(send.Unattended(t.Context()), loses),
+		"grouped":      r.sender.Grouped(t.Context(), send.Other, send.Row{}, 0, loses),
+		"a renewal":    r.sender.Grouped(t.Context(), send.Renewing, send.Row{}, 0, loses),
+		"a brief wait": r.sender.Alone(t.Context(), send.BriefWait, loses),
 	} {
 		if !errors.Is(err, send.ErrBusy) {
+			t.Errorf("%s: %v", way, err)
+		}
+	}
+	for way, err := range map[string]error{
+		"a long wait":   r.sender.Alone(t.Context(), conns.Timeout, loses),
+		"a large read":  r.sender.ReadLarge(t.Context(), 0, loses),
+		"an operator's": r.sender.Once(t.Context(), loses),
+	} {
+		if conns.SQLState(err) != pgerrcode.DeadlockDetected {
 			t.Errorf("%s: %v", way, err)
 		}
 	}
