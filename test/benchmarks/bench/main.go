@@ -59,6 +59,10 @@ func main() {
 	flag.StringVar(&opts.cpuProfile, "cpuprofile", "", "write a CPU profile to this `file`")
 	flag.Usage = usage
 	flag.Parse()
+	if flag.NArg() > 0 {
+		fmt.Fprintf(os.Stderr, "bench: %q is not a flag: see -help\n", flag.Arg(0))
+		os.Exit(2)
+	}
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := run(ctx, opts)

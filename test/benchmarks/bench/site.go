@@ -53,6 +53,8 @@ const distribute = `
 	SELECT create_distributed_table('idem_keys', 'key', colocate_with => 'none', shard_count => 48);
 	SELECT create_distributed_table('idem_leases', 'key', colocate_with => 'idem_keys');
 	SELECT create_distributed_table('idem_audit', 'key', colocate_with => 'idem_keys');
+	SELECT create_distributed_table('idem_steps', 'key', colocate_with => 'idem_keys');
+	SELECT create_distributed_table('idem_operations', 'key', colocate_with => 'idem_keys');
 	SELECT create_distributed_table('usual_keys', 'key')`
 
 func (b *bench) newSite(ctx context.Context, cfg siteConfig) (*site, error) {

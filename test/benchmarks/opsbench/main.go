@@ -38,6 +38,10 @@ func main() {
 	flag.StringVar(&opts.beside, "beside", "b509b7e", "the commit whose prune runs beside this one's; empty for none")
 	flag.StringVar(&opts.only, "only", "", "run one scenario: table, fleet or beside")
 	flag.Parse()
+	if flag.NArg() > 0 {
+		fmt.Fprintf(os.Stderr, "opsbench: %q is not a flag: see -help\n", flag.Arg(0))
+		os.Exit(2)
+	}
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := run(ctx, opts, os.Stdout)

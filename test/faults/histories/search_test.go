@@ -63,6 +63,9 @@ func TestEveryHistoryKeepsThePromises(t *testing.T) {
 		})
 	}
 	fmt.Printf("searched %d histories\n", histories)
+	if histories == 0 && *only != "" {
+		t.Errorf("-only %q matches no plan", *only)
+	}
 }
 
 // A takeover that is sent again must know its own token. If that is all it checks, the first send
