@@ -42,7 +42,7 @@ func TestMain(m *testing.M) { testkit.Main(m) }
 
 func TestEveryHistoryKeepsThePromises(t *testing.T) {
 	w, chosen := newWorld(t), regexp.MustCompile(*only)
-	var histories int
+	var planned, histories int
 	for i, e := range entries {
 		t.Run(e.name, func(t *testing.T) {
 			s := &search{world: w, sampled: !*whole && *only == ""}
@@ -53,6 +53,7 @@ func TestEveryHistoryKeepsThePromises(t *testing.T) {
 				}
 				return !chosen.MatchString(p.String())
 			})
+			planned += len(plans)
 			s.run(plans)
 			histories += s.histories
 			t.Logf("%d histories", s.histories)
@@ -63,7 +64,7 @@ func TestEveryHistoryKeepsThePromises(t *testing.T) {
 		})
 	}
 	fmt.Printf("searched %d histories\n", histories)
-	if histories == 0 && *only != "" {
+	if planned == 0 && *only != "" {
 		t.Errorf("-only %q matches no plan", *only)
 	}
 }
