@@ -3,6 +3,7 @@ package conns
 import (
 	"context"
 	"errors"
+	"net"
 	"sync"
 	"time"
 
@@ -66,6 +67,20 @@ func (b Borrowed) Observe(ctx context.Context, err error) error {
 		go sweep(b.borrower, b.from)
 	}
 	return err
+}
+
+// Release returns the connection to its pool.
+func (b Borrowed) Release() {
+	if c := b.Conn.Conn(); c.IsClosed() {
+		hangUpSoon(c.PgConn().Conn())
+	}
+	b.Conn.Release()
+}
+
+// hangUpSoon is for the socket of a connection that pgx has given up. A server that answers has time to take the
+// request to cancel. For a silent one pgx would wait fifteen seconds, in which its pool has one place fewer.
+func hangUpSoon(socket net.Conn) {
+	time.AfterFunc(quietSpell, func() { _ = socket.Close() })
 }
 
 // sweep closes the idle connections that answer no ping. Otherwise each would fail a call.

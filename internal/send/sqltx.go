@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"runtime"
 	"sync"
@@ -30,16 +31,27 @@ func (s *Sender) BeginSQL(ctx context.Context, target SQLTarget, idleLimit time.
 	if callers, ok := target.(*sql.Tx); ok {
 		return s.wrapSQL(callers).Savepoint(ctx)
 	}
+	pool, isPool := target.(*sql.DB)
 	exhausted := func() bool {
-		pool, ok := target.(*sql.DB)
-		return ok && pool.Stats().MaxOpenConnections > 0 && pool.Stats().InUse >= pool.Stats().MaxOpenConnections
+		return isPool && pool.Stats().MaxOpenConnections > 0 && pool.Stats().InUse >= pool.Stats().MaxOpenConnections
 	}
 	return conns.Await(ctx, s.own, exhausted, func(ctx context.Context) (*Tx, error) {
-		return s.beginSQL(ctx, target.(sqlBeginner), idleLimit)
+		if isPool {
+			conn, err := conns.BorrowSQL(ctx, pool)
+			if err != nil {
+				return nil, err
+			}
+			// After a stale connection the pool begins by itself, since it alone can ask for a new one.
+			if tx, err := s.beginSQL(ctx, conn, conn.Release, idleLimit); !errors.Is(err, driver.ErrBadConn) {
+				return tx, err
+			}
+		}
+		return s.beginSQL(ctx, target.(sqlBeginner), func(error) {}, idleLimit)
 	})
 }
 
-func (s *Sender) beginSQL(ctx context.Context, target sqlBeginner, idleLimit time.Duration) (*Tx, error) {
+// beginSQL calls release with the outcome of the transaction's last command.
+func (s *Sender) beginSQL(ctx context.Context, target sqlBeginner, release func(error), idleLimit time.Duration) (*Tx, error) {
 	// database/sql rolls back when BeginTx's context ends, and saving outlives the caller's.
 	// So that one counts only while a connection is awaited.
 	txCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
@@ -48,6 +60,7 @@ func (s *Sender) beginSQL(ctx context.Context, target sqlBeginner, idleLimit tim
 	detach()
 	if err != nil {
 		cancel()
+		release(err)
 		return nil, cmp.Or(ctx.Err(), err) // txCtx would call a passed deadline a cancellation
 	}
 	own := s.wrapSQL(tx)
@@ -56,7 +69,9 @@ func (s *Sender) beginSQL(ctx context.Context, target sqlBeginner, idleLimit tim
 		return func(ctx context.Context) error {
 			defer cancel()
 			defer context.AfterFunc(ctx, cancel)()
-			return unlessDropped(tx, end())
+			err := end()
+			release(lastAnswer(tx, err))
+			return unlessDropped(tx, err)
 		}
 	}
 	own.Own, own.Commit, own.Rollback = true, ending(tx.Commit), ending(tx.Rollback)
@@ -79,13 +94,22 @@ var errDropped = errors.New("the whole transaction was rolled back, since a nest
 
 // dropped holds the transactions that pgidem has rolled back in their owner's place. Their
 // sql.ErrTxDone would otherwise suggest that the work has committed.
-var dropped sync.Map // of weak.Pointer[sql.Tx]
+var dropped sync.Map // from weak.Pointer[sql.Tx] to the error of that rollback
 
 func drop(tx *sql.Tx) {
-	if !errors.Is(tx.Rollback(), sql.ErrTxDone) {
-		dropped.Store(weak.Make(tx), nil)
+	if err := tx.Rollback(); !errors.Is(err, sql.ErrTxDone) {
+		dropped.Store(weak.Make(tx), err)
 		runtime.AddCleanup(tx, dropped.Delete, any(weak.Make(tx)))
 	}
+}
+
+// lastAnswer returns the error of the command that really ended tx, given that of its owner's.
+func lastAnswer(tx *sql.Tx, err error) error {
+	if errors.Is(err, sql.ErrTxDone) {
+		ofRollback, _ := dropped.Load(weak.Make(tx))
+		err, _ = ofRollback.(error)
+	}
+	return err
 }
 
 func unlessDropped(tx *sql.Tx, err error) error {
