@@ -95,9 +95,9 @@ func carriedTx(ctx context.Context) enclosingTx {
 	return enclosingTx{}
 }
 
-// join calls write under a savepoint of the transaction that ctx carries, and after once that
-// transaction has ended. It reports false, and calls neither, if there is none.
-func (e *Engine) join(ctx context.Context, after func(), write func(context.Context, *store.Tx) error) (joined bool, err error) {
+// join calls write, which sends so many bytes, under a savepoint of the transaction that ctx carries, and
+// after once that transaction has ended. It reports false, and calls neither, if there is none.
+func (e *Engine) join(ctx context.Context, bytes int, after func(), write func(context.Context, *store.Tx) error) (joined bool, err error) {
 	tx := carriedTx(ctx)
 	if tx.after == nil {
 		return false, nil
@@ -111,12 +111,15 @@ func (e *Engine) join(ctx context.Context, after func(), write func(context.Cont
 	if err != nil {
 		return true, unavailable(ctx, err)
 	}
-	if err = write(ctx, savepoint); err == nil {
-		err = savepoint.Commit(ctx)
-	}
+	err = callDatabaseWith(ctx, bytes, func(ctx context.Context) error {
+		if err := write(ctx, savepoint); err != nil {
+			return err
+		}
+		return savepoint.Commit(ctx)
+	})
 	if err != nil {
 		savepoint.Abort(ctx)
-		return true, unavailable(ctx, err)
+		return true, err
 	}
 	tx.after.add(after)
 	return true, nil

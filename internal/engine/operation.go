@@ -150,7 +150,7 @@ func (a *Attempt) unattended() bool {
 func (e *Engine) startInTx(ctx context.Context, r *Request) (joined bool, err error) {
 	wake := func() { r.Of.wake(r.id()) }
 	err = e.waitTurn(ctx, 0, func() (err error) {
-		joined, err = e.join(ctx, wake, func(ctx context.Context, tx *store.Tx) error {
+		joined, err = e.join(ctx, len(r.Input), wake, func(ctx context.Context, tx *store.Tx) error {
 			c, err := e.newClaim(r)
 			if err != nil {
 				return err

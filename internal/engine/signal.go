@@ -72,7 +72,7 @@ func (e *Engine) post(ctx context.Context, r *Request, kind journal.Kind, name s
 
 	var receipt store.Receipt
 	wake := func() { r.Of.wake(id) }
-	joined, err := e.join(ctx, wake, func(ctx context.Context, tx *store.Tx) (err error) {
+	joined, err := e.join(ctx, len(news.Result), wake, func(ctx context.Context, tx *store.Tx) (err error) {
 		receipt, err = tx.Post(ctx, news)
 		return err
 	})

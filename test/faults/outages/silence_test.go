@@ -16,6 +16,7 @@ import (
 	"github.com/pgidem/pgidem/idem"
 	"github.com/pgidem/pgidem/idem/idemhttp"
 	"github.com/pgidem/pgidem/idem/idemsql"
+	"github.com/pgidem/pgidem/internal/testkit"
 )
 
 func TestSilentConnectionsCostOneTimeout(t *testing.T) {
@@ -65,6 +66,11 @@ func TestALeaseOutlivesSilentConnections(t *testing.T) {
 // wantGivenUp silences Postgres, and wants call to say so within one timeout.
 func (r *rig) wantGivenUp(call func() error) {
 	r.proxy.SetSilent(true)
+	r.wantTimedOut(call)
+}
+
+// wantTimedOut is wantGivenUp for a call that brings the silence about.
+func (r *rig) wantTimedOut(call func() error) {
 	start := time.Now()
 	err := call()
 	took := time.Since(start)
@@ -74,6 +80,45 @@ func (r *rig) wantGivenUp(call func() error) {
 	}
 	r.proxy.SetSilent(false)
 	r.proxy.Cut()
+}
+
+// silentAfterSavepoint is a tracer that lets a call begin in its caller's transaction, and get no further.
+type silentAfterSavepoint struct{ proxy *testkit.Proxy }
+
+func (silentAfterSavepoint) TraceQueryStart(ctx context.Context, _ *pgx.Conn, _ pgx.TraceQueryStartData) context.Context {
+	return ctx
+}
+
+func (s silentAfterSavepoint) TraceQueryEnd(_ context.Context, _ *pgx.Conn, end pgx.TraceQueryEndData) {
+	if end.CommandTag.String() == "SAVEPOINT" {
+		s.proxy.SetSilent(true)
+	}
+}
+
+func (r *rig) registerOrder() *idem.Operation[string, string] {
+	operation, err := idem.Register(r.Client, idem.Definition[string, string]{
+		Name: "order", Run: func(ctx context.Context, _ string) (string, error) { return succeed(ctx) },
+	})
+	r.must(err)
+	return operation
+}
+
+// A deadline that came first would close the connection, and so end the caller's transaction.
+func TestASignalThatGivesUpOnALockedKeySparesItsTransaction(t *testing.T) {
+	r := newRig(t, idem.Config{})
+	operation, ref := r.registerOrder(), idem.Ref{Key: "order-1"}
+	_, err := operation.Do(r.ctx(), ref, "input")
+	r.must(err)
+	r.must(pgx.BeginFunc(r.ctx(), r.Pool, func(rival pgx.Tx) error {
+		_, err := rival.Exec(r.ctx(), "SELECT FROM idem_keys FOR UPDATE")
+		r.must(err)
+		return idem.JoinTx(r.ctx(), r.app, func(ctx context.Context, tx pgx.Tx) error {
+			if err := operation.Signal(ctx, ref, "answer", "yes"); !errors.Is(err, idem.ErrUnavailable) {
+				t.Errorf("Signal returned %v", err)
+			}
+			return post(ctx, tx)
+		})
+	}))
 }
 
 func TestEachWaitForASilentPostgresIsBounded(t *testing.T) {
@@ -91,7 +136,27 @@ func TestEachWaitForASilentPostgresIsBounded(t *testing.T) {
 		}
 	}
 	withTx := func(ctx context.Context) error { return idem.WithTx(ctx, post) }
+	// inTx tests a call about an operation that joins the transaction of the work.
+	inTx := func(call func(context.Context, *idem.Operation[string, string], idem.Ref) error) func(*rig) {
+		return func(r *rig) {
+			r.connect(idem.Config{}, func(cfg *pgxpool.Config) { cfg.ConnConfig.Tracer = silentAfterSavepoint{r.proxy} })
+			operation := r.registerOrder()
+			_, _ = idem.DoTx(r.ctx(), r.Client, r.app, idem.Request{Key: "k"}, func(ctx context.Context, _ pgx.Tx) (string, error) {
+				r.wantTimedOut(func() error { return call(ctx, operation, idem.Ref{Key: "order-1"}) })
+				return "", errors.New("given up")
+			})
+		}
+	}
 	for name, test := range map[string]func(*rig){
+		"Start in a transaction": inTx(func(ctx context.Context, o *idem.Operation[string, string], ref idem.Ref) error {
+			return o.Start(ctx, ref, "input")
+		}),
+		"Signal in a transaction": inTx(func(ctx context.Context, o *idem.Operation[string, string], ref idem.Ref) error {
+			return o.Signal(ctx, ref, "answer", "yes")
+		}),
+		"Cancel in a transaction": inTx(func(ctx context.Context, o *idem.Operation[string, string], ref idem.Ref) error {
+			return o.Cancel(ctx, ref, idem.FinalError{Code: "withdrawn"})
+		}),
 		"Do":    func(r *rig) { r.wantGivenUp(func() error { return r.do(r.ctx()) }) },
 		"Check": func(r *rig) { r.wantGivenUp(func() error { return r.Client.Check(r.ctx()) }) },
 		"DoTx":  func(r *rig) { r.wantGivenUp(func() error { return r.doTx(r.ctx()) }) },
@@ -164,4 +229,73 @@ func TestAWaitForABusyPoolLastsUntilPostgresGoesSilent(t *testing.T) {
 	}
 	r.wantGivenUp(func() error { return <-ended })
 	_ = held.Rollback(r.ctx())
+}
+
+// Left to itself, pgx keeps the place of a silent connection for fifteen seconds.
+func TestATransactionThatMetSilenceFreesItsPlaceInThePool(t *testing.T) {
+	t.Parallel()
+	request := idem.Request{Key: "k"}
+	doNothing := func(context.Context, *sql.Tx) (int, error) { return 0, nil }
+	// Each test calls silence once, after which its caller soon leaves.
+	for name, test := range map[string]func(ctx context.Context, r *rig, db *sql.DB, silence func()) error{
+		"pgx, as it begins": func(ctx context.Context, r *rig, _ *sql.DB, silence func()) error {
+			silence()
+			return r.doTx(ctx)
+		},
+		"pgx, in the work": func(ctx context.Context, r *rig, _ *sql.DB, silence func()) error {
+			_, err := idem.DoTx(ctx, r.Client, r.app, request, func(ctx context.Context, tx pgx.Tx) (string, error) {
+				silence()
+				return postAndSucceed(ctx, tx)
+			})
+			return err
+		},
+		"database/sql, as it begins": func(ctx context.Context, r *rig, db *sql.DB, silence func()) error {
+			silence()
+			_, err := idemsql.DoTx(ctx, r.Client, db, request, doNothing)
+			return err
+		},
+		"database/sql, in the work": func(ctx context.Context, r *rig, db *sql.DB, silence func()) error {
+			_, err := idemsql.DoTx(ctx, r.Client, db, request, func(ctx context.Context, tx *sql.Tx) (int, error) {
+				silence()
+				_, err := tx.ExecContext(ctx, "SELECT")
+				return 0, err
+			})
+			return err
+		},
+		"database/sql, under a savepoint": func(ctx context.Context, r *rig, db *sql.DB, silence func()) error {
+			_, err := idemsql.DoTx(ctx, r.Client, db, request, func(ctx context.Context, _ *sql.Tx) (int, error) {
+				return 0, idemsql.JoinTx(ctx, db, func(ctx context.Context, tx *sql.Tx) error {
+					silence()
+					_, err := tx.ExecContext(ctx, "SELECT")
+					return err
+				})
+			})
+			return err
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, idem.Config{})
+			r.connect(idem.Config{}, func(cfg *pgxpool.Config) {
+				cfg.MaxConns = 1
+				cfg.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false }
+			})
+			db := stdlib.OpenDBFromPool(r.app)
+			defer db.Close()
+			_, err := idemsql.DoTx(r.ctx(), r.Client, db, idem.Request{Key: "earlier"}, doNothing)
+			r.must(err)
+
+			ctx, leave := context.WithCancel(r.ctx())
+			defer leave()
+			silence := func() {
+				r.proxy.Silence()
+				time.AfterFunc(500*time.Millisecond, leave)
+			}
+			if test(ctx, r, db, silence) == nil {
+				t.Fatal("the call got through")
+			}
+			next, cancel := context.WithTimeout(t.Context(), oneTimeout)
+			defer cancel()
+			r.must(r.app.Ping(next))
+		})
+	}
 }
