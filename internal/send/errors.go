@@ -44,7 +44,7 @@ func (s *Sender) describe(err error) error {
 // describeWait is describe for a transaction of the Sender's own. A caller who waits only briefly
 // for locks asks again, and to it a deadlock is one more wait that has failed.
 func (s *Sender) describeWait(lockWait time.Duration, err error) error {
-	if lockWait <= BriefWait && conns.SQLState(err) == pgerrcode.DeadlockDetected {
+	if err != nil && lockWait <= BriefWait && conns.SQLState(err) == pgerrcode.DeadlockDetected {
 		return ErrBusy
 	}
 	return s.describe(err)
