@@ -36,6 +36,16 @@ func (q *Queries) IsStillLent(ctx context.Context) (bool, error) {
 	return column_1, err
 }
 
+const limitIdlingUnlessLimited = `-- name: LimitIdlingUnlessLimited :exec
+SELECT idem_set_local('idle_in_transaction_session_timeout', $1::text)
+WHERE current_setting('idle_in_transaction_session_timeout') = '0'
+`
+
+func (q *Queries) LimitIdlingUnlessLimited(ctx context.Context, idleMs string) error {
+	_, err := q.db.Exec(ctx, limitIdlingUnlessLimited, idleMs)
+	return err
+}
+
 const lockKeyIfStillLent = `-- name: LockKeyIfStillLent :one
 SELECT (current_setting('pgidem.lent', true) IS NOT DISTINCT FROM 'on')::boolean
 FROM (

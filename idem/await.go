@@ -90,7 +90,8 @@ func (o *Operation[In, Out]) Signal(ctx context.Context, ref Ref, name string, v
 //
 // The key is parked if the work has had an effect outside its steps, and a parked key stays so.
 // Cancel returns [ErrNotFound] for an unknown key. It returns [ErrTooLate] if the key is done, or if
-// an [Irreversible] step has begun and was not declined. It joins a transaction as [Operation.Signal] does.
+// an [Irreversible] step has begun and was not declined. It joins a transaction as [Operation.Signal]
+// does, and then holds only if that commits.
 func (o *Operation[In, Out]) Cancel(ctx context.Context, ref Ref, reason FinalError) error {
 	return o.engine.Cancel(ctx, o.request(ref), &reason)
 }

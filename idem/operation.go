@@ -136,7 +136,8 @@ func (o *Operation[In, Out]) Do(ctx context.Context, ref Ref, in In) (Result[Out
 
 // Start returns as soon as the key and the input are stored, and runs the operation in the
 // background. The work's context has the values of ctx, and does not end with it. Starting a key
-// again is no error unless the input differs, and runs nothing before it is due.
+// again is no error unless the input differs, and runs nothing before it is due. While another
+// transaction that may yet roll back is storing the key, Start returns [ErrUnavailable].
 //
 // If ctx carries a transaction, such as a webhook's or a [StepTx]'s, Start only stores the key in
 // that. The operation begins if and when it commits, under a context without the values of ctx.

@@ -42,3 +42,7 @@ SET status = excluded.status,
     expires_at = excluded.expires_at
 WHERE k.token = excluded.token AND k.status = 'running'
 RETURNING (k.attempts > 0)::boolean;
+
+-- name: LimitIdlingUnlessLimited :exec
+SELECT idem_set_local('idle_in_transaction_session_timeout', sqlc.arg(idle_ms)::text)
+WHERE current_setting('idle_in_transaction_session_timeout') = '0';

@@ -107,20 +107,36 @@ func (e *Engine) join(ctx context.Context, bytes int, after func(), write func(c
 			return true, err
 		}
 	}
-	savepoint, err := e.store.BeginOn(ctx, tx.DB(), 0)
+	// Each try waits briefly for a lock, and has a deadline of its own. One that passed
+	// during a wait would close the connection, and so end the caller's transaction.
+	patient, cancel := store.WithTimeout(ctx, 0)
+	defer cancel()
+	err = store.WhileBusy(patient, func(context.Context) error { return e.underSavepoint(ctx, tx.DB(), bytes, write) })
 	if err != nil {
 		return true, unavailable(ctx, err)
 	}
-	err = callDatabaseWith(ctx, bytes, func(ctx context.Context) error {
-		if err := write(ctx, savepoint); err != nil {
-			return err
-		}
-		return savepoint.Commit(ctx)
-	})
-	if err != nil {
-		savepoint.Abort(ctx)
-		return true, err
-	}
 	tx.after.add(after)
 	return true, nil
+}
+
+func (e *Engine) underSavepoint(ctx context.Context, tx store.DB, bytes int, write func(context.Context, *store.Tx) error) error {
+	savepoint, err := e.store.BeginOn(ctx, tx, 0)
+	if err != nil {
+		return err
+	}
+	limited, cancel := store.WithTimeout(ctx, bytes)
+	defer cancel()
+	if Current(ctx) == nil { // no attempt has bounded this transaction, which is about to lock a key
+		err = savepoint.LimitIdling(limited, e.cfg.MaxRun)
+	}
+	if err == nil {
+		err = write(limited, savepoint)
+	}
+	if err == nil {
+		err = savepoint.Commit(limited)
+	}
+	if err != nil {
+		savepoint.Abort(ctx)
+	}
+	return err
 }

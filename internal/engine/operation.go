@@ -90,8 +90,8 @@ func (e *Engine) Start(ctx context.Context, r Request) error {
 			return err
 		}
 		switch next, refusal := judge(&r, &row); {
-		case next == replace:
-			return ErrInProgress
+		case next == replace: // ErrInProgress would read as stored
+			return errors.New("another transaction keeps the key locked, and may not store it")
 		case errors.Is(refusal, ErrInProgress):
 			return nil
 		default:
@@ -149,24 +149,20 @@ func (a *Attempt) unattended() bool {
 // startInTx stores an operation in the transaction that ctx carries, if there is one.
 func (e *Engine) startInTx(ctx context.Context, r *Request) (joined bool, err error) {
 	wake := func() { r.Of.wake(r.id()) }
-	err = e.waitTurn(ctx, 0, func() (err error) {
-		joined, err = e.join(ctx, len(r.Input), wake, func(ctx context.Context, tx *store.Tx) error {
-			c, err := e.newClaim(r)
-			if err != nil {
-				return err
-			}
-			switch g, err := e.claimOnce(ctx, tx, r, c); {
-			case g.won:
-				return tx.StoreOperation(ctx, c)
-			case errors.Is(err, ErrInProgress): // its row is there, so it is stored
-				return nil
-			default:
-				return err
-			}
-		})
-		return err
+	return e.join(ctx, len(r.Input), wake, func(ctx context.Context, tx *store.Tx) error {
+		c, err := e.newClaim(r)
+		if err != nil {
+			return err
+		}
+		switch g, err := e.claimOnce(ctx, tx, r, c); {
+		case g.won:
+			return tx.StoreOperation(ctx, c)
+		case errors.Is(err, ErrInProgress): // its row is there, so it is stored
+			return nil
+		default:
+			return err
+		}
 	})
-	return joined, err
 }
 
 // RunUnattended runs an operation for which nobody waits. Its key's row keeps the outcome.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 
 	"github.com/pgidem/pgidem/internal/fingerprint"
 	"github.com/pgidem/pgidem/internal/journal"
@@ -86,8 +85,6 @@ func (e *Engine) post(ctx context.Context, r *Request, kind journal.Kind, name s
 		wake()
 	}
 	switch cancels := kind == journal.KindCancel; {
-	case errors.Is(err, store.ErrBusy):
-		return fmt.Errorf("%w: %w", ErrUnavailable, err)
 	case err != nil:
 		return err
 	case receipt.State == store.StateNone, receipt.State == store.StateExpired, cancels && !receipt.Resumable && receipt.State != store.StateDone:

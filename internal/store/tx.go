@@ -154,3 +154,8 @@ func (t *Tx) fenced(ctx context.Context, id ID, write []send.Statement) error {
 func (t *Tx) LimitLockWaits(ctx context.Context, limit time.Duration) error {
 	return t.Exec(ctx, "SET LOCAL lock_timeout = "+send.Setting(limit))
 }
+
+// LimitIdling has the server end the transaction once it has been idle for so long, unless it has a limit already.
+func (t *Tx) LimitIdling(ctx context.Context, limit time.Duration) error {
+	return t.Send(ctx, send.Exec((*db.Queries).LimitIdlingUnlessLimited, send.Setting(limit)))
+}

@@ -62,7 +62,7 @@ func (t *Tx) Replace(ctx context.Context, c *Claim, expired Row) (Row, error) {
 // StoreOperation turns the claim that this transaction won into an operation that is due, and has had no attempt.
 func (t *Tx) StoreOperation(ctx context.Context, c *Claim) error {
 	statements := append([]send.Statement{makeRecoverable(c, true), insertOperation(c)}, c.release(c.Hold, 0)...)
-	return t.Send(ctx, send.Pinned(joinedLockWait, statements...)...)
+	return t.Send(ctx, send.Pinned(send.BriefWait, statements...)...)
 }
 
 // RollBackWork rolls back what was written since the claim.

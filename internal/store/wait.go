@@ -11,10 +11,6 @@ import (
 	"github.com/pgidem/pgidem/internal/send"
 )
 
-// joinedLockWait is the lock timeout of a call in its caller's transaction. It passes before the
-// call's deadline, which would close the connection and so end that transaction.
-const joinedLockWait = Timeout - time.Second
-
 // WithTimeout returns a context for one exchange that carries so many bytes.
 func WithTimeout(ctx context.Context, bytes int) (context.Context, context.CancelFunc) {
 	return send.WithTimeout(ctx, bytes)

@@ -58,7 +58,7 @@ func (in inbox) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		verdict, err = in.deliver(ctx, l)
 	default:
 		err = idem.JoinTx(ctx, in.pool, func(ctx context.Context, tx pgx.Tx) error {
-			// Without a limit, a connection that falls silent would keep the key's row locked.
+			// A connection that falls silent would otherwise keep the key's row locked for MaxRun.
 			const settings = "SET TRANSACTION ISOLATION LEVEL %s; SET LOCAL idle_in_transaction_session_timeout = %d"
 			if _, err := tx.Exec(ctx, fmt.Sprintf(settings, l.Isolation, lease.Milliseconds())); err != nil {
 				return err

@@ -95,32 +95,6 @@ func (s silentAfterSavepoint) TraceQueryEnd(_ context.Context, _ *pgx.Conn, end 
 	}
 }
 
-func (r *rig) registerOrder() *idem.Operation[string, string] {
-	operation, err := idem.Register(r.Client, idem.Definition[string, string]{
-		Name: "order", Run: func(ctx context.Context, _ string) (string, error) { return succeed(ctx) },
-	})
-	r.must(err)
-	return operation
-}
-
-// A deadline that came first would close the connection, and so end the caller's transaction.
-func TestASignalThatGivesUpOnALockedKeySparesItsTransaction(t *testing.T) {
-	r := newRig(t, idem.Config{})
-	operation, ref := r.registerOrder(), idem.Ref{Key: "order-1"}
-	_, err := operation.Do(r.ctx(), ref, "input")
-	r.must(err)
-	r.must(pgx.BeginFunc(r.ctx(), r.Pool, func(rival pgx.Tx) error {
-		_, err := rival.Exec(r.ctx(), "SELECT FROM idem_keys FOR UPDATE")
-		r.must(err)
-		return idem.JoinTx(r.ctx(), r.app, func(ctx context.Context, tx pgx.Tx) error {
-			if err := operation.Signal(ctx, ref, "answer", "yes"); !errors.Is(err, idem.ErrUnavailable) {
-				t.Errorf("Signal returned %v", err)
-			}
-			return post(ctx, tx)
-		})
-	}))
-}
-
 func TestEachWaitForASilentPostgresIsBounded(t *testing.T) {
 	t.Parallel()
 	// inWork tests a call that the work makes, after those in before.
@@ -137,29 +111,23 @@ func TestEachWaitForASilentPostgresIsBounded(t *testing.T) {
 	}
 	withTx := func(ctx context.Context) error { return idem.WithTx(ctx, post) }
 	// inTx tests a call about an operation that joins the transaction of the work.
-	inTx := func(call func(context.Context, *idem.Operation[string, string], idem.Ref) error) func(*rig) {
+	inTx := func(call orderCall) func(*rig) {
 		return func(r *rig) {
 			r.connect(idem.Config{}, func(cfg *pgxpool.Config) { cfg.ConnConfig.Tracer = silentAfterSavepoint{r.proxy} })
 			operation := r.registerOrder()
 			_, _ = idem.DoTx(r.ctx(), r.Client, r.app, idem.Request{Key: "k"}, func(ctx context.Context, _ pgx.Tx) (string, error) {
-				r.wantTimedOut(func() error { return call(ctx, operation, idem.Ref{Key: "order-1"}) })
+				r.wantTimedOut(func() error { return call(ctx, operation) })
 				return "", errors.New("given up")
 			})
 		}
 	}
 	for name, test := range map[string]func(*rig){
-		"Start in a transaction": inTx(func(ctx context.Context, o *idem.Operation[string, string], ref idem.Ref) error {
-			return o.Start(ctx, ref, "input")
-		}),
-		"Signal in a transaction": inTx(func(ctx context.Context, o *idem.Operation[string, string], ref idem.Ref) error {
-			return o.Signal(ctx, ref, "answer", "yes")
-		}),
-		"Cancel in a transaction": inTx(func(ctx context.Context, o *idem.Operation[string, string], ref idem.Ref) error {
-			return o.Cancel(ctx, ref, idem.FinalError{Code: "withdrawn"})
-		}),
-		"Do":    func(r *rig) { r.wantGivenUp(func() error { return r.do(r.ctx()) }) },
-		"Check": func(r *rig) { r.wantGivenUp(func() error { return r.Client.Check(r.ctx()) }) },
-		"DoTx":  func(r *rig) { r.wantGivenUp(func() error { return r.doTx(r.ctx()) }) },
+		"Start in a transaction":  inTx(startOrder),
+		"Signal in a transaction": inTx(signalOrder),
+		"Cancel in a transaction": inTx(cancelOrder),
+		"Do":                      func(r *rig) { r.wantGivenUp(func() error { return r.do(r.ctx()) }) },
+		"Check":                   func(r *rig) { r.wantGivenUp(func() error { return r.Client.Check(r.ctx()) }) },
+		"DoTx":                    func(r *rig) { r.wantGivenUp(func() error { return r.doTx(r.ctx()) }) },
 		"DoTx on a pool without connections": func(r *rig) {
 			r.app.Reset()
 			r.wantGivenUp(func() error { return r.doTx(r.ctx()) })
