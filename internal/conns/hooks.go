@@ -89,6 +89,8 @@ func (p *Pool) prepare(ctx context.Context, c *conn) error {
 	if !p.Prepares() {
 		return nil
 	}
+	ctx, cancel := outlast(ctx)
+	defer cancel()
 	asked, err := runHook(ctx, func(ctx context.Context) error { return p.PrepareFor(ctx, c.Conn) })
 	if !asked {
 		return err

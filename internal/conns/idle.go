@@ -45,6 +45,7 @@ func (p *Pool) retire(unwanted func(*conn) bool) {
 		if !unwanted(c) {
 			return false
 		}
+		delete(p.kept, c)
 		go p.discard(c)
 		return true
 	})

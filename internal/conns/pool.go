@@ -36,6 +36,8 @@ type Pool struct {
 	mu       sync.Mutex // guards the fields below
 	closed   bool
 	taken    int                 // places, by connections in any state and by those being opened
+	kept     map[*conn]bool      // the connections that are open, and not being closed
+	opening  int                 // connections that are being opened
 	working  int                 // connections that classes other than Renewal hold
 	doubted  int                 // connections that are being pinged
 	idle     []*conn             // the latest last
@@ -58,7 +60,7 @@ type waiter struct {
 // New returns a Pool that connects as app does. It opens nothing yet. Each new connection must
 // pass inspect.
 func New(app *pgxpool.Pool, inspect func(context.Context, *pgx.Conn) error) *Pool {
-	p := &Pool{app: app, cfg: app.Config(), inspect: inspect}
+	p := &Pool{app: app, cfg: app.Config(), inspect: inspect, kept: map[*conn]bool{}}
 	for class, share := range shares {
 		p.turns[class] = make(chan struct{}, share)
 	}
@@ -179,6 +181,7 @@ func (p *Pool) openFor(w *waiter) {
 	}
 	w.opening = true
 	p.taken++
+	p.opening++
 	p.places.Add(1)
 	go func() {
 		began := time.Now()
@@ -186,7 +189,10 @@ func (p *Pool) openFor(w *waiter) {
 
 		p.mu.Lock()
 		w.opening = false
-		if err != nil {
+		p.opening--
+		if err == nil {
+			p.kept[c] = true
+		} else {
 			p.failedAt = time.Now()
 			for _, other := range p.waiters {
 				if !other.since.After(began) { // the server may have come back before a later waiter arrived
@@ -218,13 +224,19 @@ func (p *Pool) release(c *conn) {
 	}
 	p.idle = append(p.idle, c)
 	p.dispatch()
-	if p.taken == maxConns { // a renewal must find room even if all that are open go silent
-		p.retire(func(idle *conn) bool { return idle == c })
+	// A renewal must find room even if all that are open go silent. But a pool that is full of tries to
+	// connect keeps the few connections that it has, since a full server may refuse them all.
+	if len(p.kept)+min(p.opening, keptForRenewals) == maxConns && len(p.idle) > 0 {
+		quietest := p.idle[0]
+		p.retire(func(idle *conn) bool { return idle == quietest })
 	}
 	p.retireSpares()
 }
 
 func (p *Pool) discard(c *conn) {
+	p.mu.Lock()
+	delete(p.kept, c)
+	p.mu.Unlock()
 	p.close(c)
 	p.vacate(c)
 }

@@ -52,9 +52,12 @@ func (p *Pool) sendOnce(ctx context.Context, class Class, transaction func(conte
 	fault := Refused
 	if err = transaction(ctx, c.Conn); err != nil {
 		fault = Classify(err)
-		if fault == Refused && c.PgConn().TxStatus() != 'I' {
-			_, _ = c.Exec(ctx, "ROLLBACK") // if this fails the connection is not usable
-		}
+	}
+	sound := fault == Refused || pgconn.SafeToRetry(err) // SafeToRetry: the caller left before a statement was sent
+	if err != nil && sound && c.PgConn().TxStatus() != 'I' {
+		lasting, cancel := outlast(ctx)
+		_, _ = c.Exec(lasting, "ROLLBACK") // if this fails the connection is not usable
+		cancel()
 	}
 	switch {
 	case fault == Misdirected: // the others lead to the same place, and would answer a ping
@@ -62,7 +65,7 @@ func (p *Pool) sendOnce(ctx context.Context, class Class, transaction func(conte
 		p.retire(func(*conn) bool { return true })
 		p.mu.Unlock()
 		p.discard(c)
-	case c.usable() && (fault == Refused || pgconn.SafeToRetry(err)): // SafeToRetry: the caller left before anything was sent
+	case sound && c.usable():
 		c.used = time.Now()
 		if fault == Refused {
 			c.answered = c.used
@@ -78,6 +81,17 @@ func (p *Pool) sendOnce(ctx context.Context, class Class, transaction func(conte
 		}
 	}
 	return err
+}
+
+// outlast returns a context that ends a moment after ctx, for what keeps a connection fit for use. pgx sends
+// nothing for a caller who has left. That would cost the connection, and a full server may allow no other.
+func outlast(ctx context.Context) (context.Context, context.CancelFunc) {
+	lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(moment, cancel) })
+	return lasting, func() {
+		stop()
+		cancel()
+	}
 }
 
 func (c *conn) usable() bool {

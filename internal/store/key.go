@@ -72,7 +72,7 @@ type Row struct {
 // Read returns a key's row, or the zero Row.
 func (s *Store) Read(ctx context.Context, id ID) (Row, error) {
 	var row Row
-	err := s.sender.Alone(ctx, Timeout, readKey(id, &row))
+	err := s.readPastLocks(ctx, readKey(id, &row))
 	return row, err
 }
 

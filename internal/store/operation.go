@@ -51,7 +51,7 @@ func scheduleOperation(save *Save) []send.Statement {
 // ReadWait returns what an awaiting key waits for, with its notice sealed. It is zero once the wait is over.
 func (s *Store) ReadWait(ctx context.Context, id ID) (journal.Wait, error) {
 	var found db.ReadWaitRow
-	err := s.sender.Alone(ctx, Timeout, send.IntoOptional(&found, (*db.Queries).ReadWait, db.ReadWaitParams(id)))
+	err := s.readPastLocks(ctx, send.IntoOptional(&found, (*db.Queries).ReadWait, db.ReadWaitParams(id)))
 	return journal.Wait{Name: found.Awaits, Until: found.AwaitsUntil, Notice: found.Notice}, err
 }
 

@@ -26,7 +26,7 @@ func Pauses(longest time.Duration) *backoff.ExponentialBackOff {
 	}
 }
 
-// WhileBusy repeats a holder's call until it gets past a lock, or ctx ends.
+// WhileBusy repeats a call until it gets past a lock, or ctx ends.
 func WhileBusy(ctx context.Context, call func(context.Context) error) error {
 	err := call(ctx)
 	for pause := Pauses(100 * time.Millisecond); errors.Is(err, ErrBusy); err = call(ctx) {
@@ -37,6 +37,12 @@ func WhileBusy(ctx context.Context, call func(context.Context) error) error {
 		}
 	}
 	return err
+}
+
+// readPastLocks waits out a lock on a table, as a migration takes, in brief tries. A caller who left
+// during one long wait would cost its connection.
+func (s *Store) readPastLocks(ctx context.Context, read send.Statement) error {
+	return WhileBusy(ctx, func(ctx context.Context) error { return s.sender.Alone(ctx, send.BriefWait, read) })
 }
 
 // DespiteCancel makes a holder's write of so many bytes, whether or not its caller is still there.

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/pgidem/pgidem/idem"
@@ -195,4 +196,21 @@ func TestOneConnectionIsEnoughForClaimsSavesAndRenewals(t *testing.T) {
 	})
 	r.wantLeaseKept("live", time.Second)
 	r.must(finish())
+}
+
+func TestACallerWhoLeavesALockedTableSparesTheLastConnection(t *testing.T) {
+	r := newRig(t, idem.Config{})
+	r.must(r.do(r.ctx()))
+	r.proxy.SetFull(true)
+	r.must(pgx.BeginFunc(r.ctx(), r.Pool, func(migration pgx.Tx) error {
+		_, err := migration.Exec(r.ctx(), "LOCK TABLE idem_keys")
+		r.must(err)
+		hurried, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if err := r.do(hurried); !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("the call that gave up returned %v", err)
+		}
+		return nil
+	}))
+	r.must(r.do(r.ctx()))
 }
