@@ -170,7 +170,7 @@ WITH claim AS (
         pg_try_advisory_xact_lock(idem_lock_id(s.key, s.scope))
     END
     ON CONFLICT (key, scope) DO NOTHING
-    RETURNING token, at_most_once
+    RETURNING token
 )
 SELECT
     s.token::bigint AS claim_token,
@@ -185,12 +185,14 @@ SELECT
     s.found_fingerprint::bytea AS fingerprint,
     -- A large result is read on its own, which bounds a group's reply.
     coalesce(length(s.found_result), 0)::int AS result_bytes,
-    (CASE WHEN length(s.found_result) <= $15::int THEN s.found_result END)::bytea AS result
+    (CASE WHEN length(s.found_result) <= $15::int THEN s.found_result END)::bytea AS result,
+    NULL::bigint[] AS inserted_tokens
 FROM seen s
 WHERE s.found_token IS NOT NULL
 UNION ALL
-SELECT i.token, i.token, 'running', 'running', 1, i.at_most_once, statement_timestamp(), false, '', NULL, 0, NULL
+SELECT 0, 0, '', '', 0, false, statement_timestamp(), false, '', NULL, 0, NULL, array_agg(i.token)
 FROM inserted i
+HAVING count(*) > 0
 `
 
 type ClaimKeysParams struct {
@@ -224,6 +226,7 @@ type ClaimKeysRow struct {
 	Fingerprint    []byte
 	ResultBytes    int32
 	Result         []byte
+	InsertedTokens []int64
 }
 
 // ON CONFLICT waits for another transaction's uncommitted row, and an open DoTx holds one for as
@@ -231,8 +234,9 @@ type ClaimKeysRow struct {
 // and a claim that cannot get that lock inserts nothing and asks again later. Only InsertKey
 // waits for it, briefly.
 // Inserts the keys that are new and reads those that are not, which writes nothing and locks no
-// row. A claim that gets no row back met an uncommitted one, perhaps its twin in this very group.
+// row. A claim that is not in the answer met an uncommitted row, perhaps its twin in this very group.
 // An array of one element is the value for every key.
+// The claims that have won share one row, since each knows what it has inserted.
 func (q *Queries) ClaimKeys(ctx context.Context, arg ClaimKeysParams) ([]ClaimKeysRow, error) {
 	rows, err := q.db.Query(ctx, claimKeys,
 		arg.Scopes,
@@ -271,6 +275,7 @@ func (q *Queries) ClaimKeys(ctx context.Context, arg ClaimKeysParams) ([]ClaimKe
 			&i.Fingerprint,
 			&i.ResultBytes,
 			&i.Result,
+			&i.InsertedTokens,
 		); err != nil {
 			return nil, err
 		}

@@ -11,6 +11,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/pgidem/pgidem/internal/jsonvalue"
 )
@@ -56,7 +57,7 @@ func Encode(value any) ([]byte, error) {
 	if len(encoded) > maxBytes {
 		return nil, fmt.Errorf("it has %d bytes as JSON, and the limit is %d MiB: return a reference to it", len(encoded), maxBytes>>20)
 	}
-	return EncodeJSON(encoded), nil
+	return slices.Insert(encoded, 0, kindValue), nil // in place, as a rule
 }
 
 // EncodeJSON returns the stored form of a value that is JSON already.

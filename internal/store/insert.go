@@ -141,6 +141,12 @@ func claimKeys(jobs []*insertJob) []send.Statement {
 			j.found = Row{} // an earlier send may have been answered and then not committed
 		}
 		for _, found := range rows {
+			if found.InsertedTokens != nil {
+				for _, token := range found.InsertedTokens {
+					byToken[token].found = byToken[token].freshRow()
+				}
+				continue
+			}
 			byToken[found.ClaimToken].found = Row{
 				Token: found.Token, State: State(found.State), Status: Status(found.Status), Attempts: int(found.Attempts),
 				AtMostOnce: found.AtMostOnce, Fingerprint: found.Fingerprint, Result: found.Result, resultBytes: int(found.ResultBytes),
