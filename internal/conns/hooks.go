@@ -89,7 +89,7 @@ func (p *Pool) prepare(ctx context.Context, c *conn) error {
 	if !p.Prepares() {
 		return nil
 	}
-	ctx, cancel := outlast(ctx)
+	ctx, cancel := Outlast(ctx, moment)
 	defer cancel()
 	asked, err := runHook(ctx, func(ctx context.Context) error { return p.PrepareFor(ctx, c.Conn) })
 	if !asked {

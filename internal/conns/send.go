@@ -55,7 +55,7 @@ func (p *Pool) sendOnce(ctx context.Context, class Class, transaction func(conte
 	}
 	sound := fault == Refused || pgconn.SafeToRetry(err) // SafeToRetry: the caller left before a statement was sent
 	if err != nil && sound && c.PgConn().TxStatus() != 'I' {
-		lasting, cancel := outlast(ctx)
+		lasting, cancel := Outlast(ctx, moment)
 		_, _ = c.Exec(lasting, "ROLLBACK") // if this fails the connection is not usable
 		cancel()
 	}
@@ -83,11 +83,11 @@ func (p *Pool) sendOnce(ctx context.Context, class Class, transaction func(conte
 	return err
 }
 
-// outlast returns a context that ends a moment after ctx, for what keeps a connection fit for use. pgx sends
-// nothing for a caller who has left. That would cost the connection, and a full server may allow no other.
-func outlast(ctx context.Context) (context.Context, context.CancelFunc) {
+// Outlast returns a context that ends so long after ctx. pgx sends nothing for a caller who has left,
+// which may cost an answer, or a connection when a full server allows no other.
+func Outlast(ctx context.Context, by time.Duration) (context.Context, context.CancelFunc) {
 	lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() { time.AfterFunc(moment, cancel) })
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(by, cancel) })
 	return lasting, func() {
 		stop()
 		cancel()

@@ -68,7 +68,7 @@ func (s *Sweep) deleteBatch(ctx context.Context, db *store.Store, keys []store.C
 		fate := s.FateOf(key.State, key.Resumable, key.UpdatedAt.After(s.changedAfter), !key.RetryUntil.After(s.report.StartedAt))
 		byFate[fate] = append(byFate[fate], key)
 	}
-	ctx, cancel := withGrace(ctx)
+	ctx, cancel := store.WithGrace(ctx)
 	defer cancel()
 	result := batchResult{keys: map[Fate]int64{}}
 	for fate, keys := range byFate {

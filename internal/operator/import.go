@@ -82,7 +82,7 @@ func (im *Import) flush(ctx context.Context, db *store.Store) error {
 	if len(im.batch) > 0 && !im.DryRun {
 		patience, cancel := context.WithTimeoutCause(ctx, time.Minute, fmt.Errorf("it is one of the rows up to row %d: import again", im.counts.Rows))
 		defer cancel()
-		graced, cancel := withGrace(ctx)
+		graced, cancel := store.WithGrace(ctx)
 		defer cancel()
 		var stored int64
 		err := store.WhileBusy(patience, func(context.Context) (err error) {

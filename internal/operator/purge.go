@@ -57,7 +57,7 @@ func (s *Sweep) purgeRegion(ctx context.Context, db *store.Store, before time.Ti
 		if err != nil {
 			return err
 		}
-		graced, cancel := withGrace(ctx)
+		graced, cancel := store.WithGrace(ctx)
 		err = s.purgeAudit(graced, db, ids, before)
 		if cancel(); err != nil || len(ids) < s.BatchSize {
 			return err

@@ -118,10 +118,3 @@ func rest(ctx context.Context, pause time.Duration) {
 	case <-ctx.Done():
 	}
 }
-
-// withGrace returns a context that ends a while after ctx, for a write whose answer is wanted.
-func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
-	graced, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() { time.AfterFunc(store.Timeout, cancel) })
-	return graced, func() { stop(); cancel() }
-}

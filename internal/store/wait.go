@@ -8,12 +8,18 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"github.com/pgidem/pgidem/internal/conns"
 	"github.com/pgidem/pgidem/internal/send"
 )
 
 // WithTimeout returns a context for one exchange that carries so many bytes.
 func WithTimeout(ctx context.Context, bytes int) (context.Context, context.CancelFunc) {
 	return send.WithTimeout(ctx, bytes)
+}
+
+// WithGrace returns a context that ends a while after ctx, for a write whose answer is wanted.
+func WithGrace(ctx context.Context) (context.Context, context.CancelFunc) {
+	return conns.Outlast(ctx, Timeout)
 }
 
 // Unattended marks the context of a chore. Under it an operator's calls use the Store's own connections.
@@ -33,7 +39,7 @@ func WhileBusy(ctx context.Context, call func(context.Context) error) error {
 		select {
 		case <-time.After(pause.NextBackOff()):
 		case <-ctx.Done():
-			return fmt.Errorf("another transaction keeps the key locked: %w", context.Cause(ctx))
+			return fmt.Errorf("another transaction keeps the key or its table locked: %w", context.Cause(ctx))
 		}
 	}
 	return err
