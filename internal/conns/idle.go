@@ -17,7 +17,7 @@ func (p *Pool) doubt() {
 // doubtIdle is doubt for a caller who holds mu.
 func (p *Pool) doubtIdle() {
 	limit := pingTimeout
-	if p.taken <= Grouped.Share() { // the places are not needed, and a full server may allow no new connection
+	if p.filled() <= Grouped.Share() { // the places are not needed, and a full server may allow no new connection
 		limit = Timeout
 	}
 	for _, c := range p.idle {

@@ -224,14 +224,16 @@ func (p *Pool) release(c *conn) {
 	}
 	p.idle = append(p.idle, c)
 	p.dispatch()
-	// A renewal must find room even if all that are open go silent. But a pool that is full of tries to
-	// connect keeps the few connections that it has, since a full server may refuse them all.
-	if len(p.kept)+min(p.opening, keptForRenewals) == maxConns && len(p.idle) > 0 {
+	if p.filled() == maxConns && len(p.idle) > 0 { // a renewal must find room even if all that are open go silent
 		quietest := p.idle[0]
 		p.retire(func(idle *conn) bool { return idle == quietest })
 	}
 	p.retireSpares()
 }
+
+// filled counts the places that are a reason to give a connection up. Tries to connect count for few,
+// since a full server may refuse them all. The caller holds mu.
+func (p *Pool) filled() int { return len(p.kept) + min(p.opening, keptForRenewals) }
 
 func (p *Pool) discard(c *conn) {
 	p.mu.Lock()

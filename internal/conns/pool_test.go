@@ -3,12 +3,14 @@ package conns_test
 import (
 	"context"
 	"errors"
+	"net"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/pgidem/pgidem/internal/conns"
@@ -22,6 +24,17 @@ type rig struct {
 	*testing.T
 	*conns.Pool
 	opens, closes atomic.Int32
+	stall         atomic.Int64 // the time that the next write takes
+}
+
+type stallingConn struct {
+	net.Conn
+	stall *atomic.Int64
+}
+
+func (c stallingConn) Write(b []byte) (int, error) {
+	time.Sleep(time.Duration(c.stall.Swap(0)))
+	return c.Conn.Write(b)
 }
 
 // An opener runs before each connection is opened, with its number from one.
@@ -52,6 +65,9 @@ func newRig(t *testing.T, beforeOpen opener, prepare func(context.Context, *pgx.
 	cfg.BeforeConnect = func(ctx context.Context, _ *pgx.ConnConfig) error { return beforeOpen(ctx, r.opens.Add(1)) }
 	cfg.BeforeClose = func(*pgx.Conn) { r.closes.Add(1) }
 	cfg.PrepareConn = prepare
+	cfg.ConnConfig.AfterNetConnect = func(_ context.Context, _ *pgconn.Config, c net.Conn) (net.Conn, error) {
+		return stallingConn{c, &r.stall}, nil
+	}
 	app, err := pgxpool.NewWithConfig(t.Context(), cfg)
 	r.must(err)
 	t.Cleanup(app.Close)
@@ -111,6 +127,15 @@ func TestTheLastConnectionOutlastsTriesToConnectThatTakeEveryPlace(t *testing.T)
 	if opens, closes := r.opens.Load(), r.closes.Load(); opens != places || closes != 0 {
 		t.Errorf("%d connections were tried and %d closed", opens, closes)
 	}
+}
+
+func TestTheLastConnectionOutlastsASlowPingBesideTriesToConnect(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, hangAfter(1), nil)
+	r.fillEveryPlace(1)
+	time.Sleep(1100 * time.Millisecond) // after which an idle connection is pinged
+	r.stall.Store(int64(2500 * time.Millisecond))
+	r.wantAConnection()
 }
 
 func TestTheLastConnectionOutlastsACallerWhoLeavesInATransaction(t *testing.T) {
