@@ -2,6 +2,7 @@ package conns
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgerrcode"
@@ -14,6 +15,7 @@ import (
 // Hedge returns within Timeout.
 func (p *Pool) Hedge(patience time.Duration, transaction func(context.Context, *pgx.Conn) error) error {
 	ctx, cancel := context.WithTimeoutCause(p.life, Timeout, ErrNoAnswer)
+	transaction = untilSuccess(transaction)
 	first, other := make(chan error, 1), make(chan error, 1)
 	go func() { first <- p.Send(ctx, Renewal, transaction) }()
 	select {
@@ -43,21 +45,52 @@ func (p *Pool) Hedge(patience time.Duration, transaction func(context.Context, *
 	}
 }
 
+// untilSuccess spares the send that gets its connection after another has succeeded.
+func untilSuccess(transaction func(context.Context, *pgx.Conn) error) func(context.Context, *pgx.Conn) error {
+	var succeeded atomic.Bool
+	return func(ctx context.Context, c *pgx.Conn) error {
+		if succeeded.Load() {
+			return nil
+		}
+		if err := transaction(ctx, c); err != nil {
+			return err
+		}
+		succeeded.Store(true)
+		return nil
+	}
+}
+
 // try waits up to patience for a connection, and as long again for the answer. A failure also takes
 // that long, so that a server which refuses at once is not asked in a loop.
 func (p *Pool) try(ctx context.Context, patience time.Duration, transaction func(context.Context, *pgx.Conn) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	limit := time.AfterFunc(patience, func() { cancel(context.DeadlineExceeded) })
+	var sending atomic.Bool
+	var limit *time.Timer
+	limit = time.AfterFunc(patience, func() {
+		if sending.Load() && p.hasOneConnection() { // giving up would close it, and a full server may allow no other
+			limit.Reset(patience)
+			return
+		}
+		cancel(context.DeadlineExceeded)
+	})
 	defer limit.Stop()
 	err := p.Send(ctx, Renewal, func(ctx context.Context, c *pgx.Conn) error {
 		limit.Reset(patience)
+		sending.Store(true)
+		defer sending.Store(false)
 		return transaction(ctx, c)
 	})
 	if !isFinal(err) {
 		<-ctx.Done()
 	}
 	return err
+}
+
+func (p *Pool) hasOneConnection() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.kept) == 1
 }
 
 // isFinal reports an outcome that another send would not change. A lock timeout is not final: the

@@ -130,12 +130,18 @@ func TestTheLastConnectionOutlastsTriesToConnectThatTakeEveryPlace(t *testing.T)
 }
 
 func TestTheLastConnectionOutlastsASlowPingBesideTriesToConnect(t *testing.T) {
-	t.Parallel()
 	r := newRig(t, hangAfter(1), nil)
 	r.fillEveryPlace(1)
 	time.Sleep(1100 * time.Millisecond) // after which an idle connection is pinged
 	r.stall.Store(int64(2500 * time.Millisecond))
-	r.wantAConnection()
+	ctx, cancel := context.WithTimeout(t.Context(), conns.Timeout)
+	defer cancel()
+	r.must(r.Send(ctx, conns.Single, func(context.Context, *pgx.Conn) error {
+		if r.stall.Load() != 0 {
+			return errors.New("the connection was not pinged")
+		}
+		return nil
+	}))
 }
 
 func TestTheLastConnectionOutlastsACallerWhoLeavesInATransaction(t *testing.T) {
