@@ -68,7 +68,7 @@ func (p *Pool) try(ctx context.Context, patience time.Duration, transaction func
 	var sending atomic.Bool
 	var limit *time.Timer
 	limit = time.AfterFunc(patience, func() {
-		if sending.Load() && p.hasOneConnection() { // giving up would close it, and a full server may allow no other
+		if sending.Load() && p.seekSecondConnection() {
 			limit.Reset(patience)
 			return
 		}
@@ -87,10 +87,16 @@ func (p *Pool) try(ctx context.Context, patience time.Duration, transaction func
 	return err
 }
 
-func (p *Pool) hasOneConnection() bool {
+// seekSecondConnection reports whether only one is open, and if so tries to open another. A send
+// must not give up the only one, since that closes it and a full server may allow no other.
+func (p *Pool) seekSecondConnection() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return len(p.kept) == 1
+	if len(p.kept) != 1 || p.closed {
+		return false
+	}
+	p.openFor(&waiter{class: Renewal})
+	return true
 }
 
 // isFinal reports an outcome that another send would not change. A lock timeout is not final: the

@@ -38,6 +38,7 @@ func TestASlowRenewalIsNotRepeatedOnceItHasSucceeded(t *testing.T) {
 
 func TestTheLastConnectionOutlastsASlowRenewalThatHadToWaitForIt(t *testing.T) {
 	r := newRig(t, allowOne, nil)
+	r.wantAConnection()
 	var other sync.WaitGroup
 	defer other.Wait()
 	began := make(chan struct{})
@@ -53,4 +54,20 @@ func TestTheLastConnectionOutlastsASlowRenewalThatHadToWaitForIt(t *testing.T) {
 	<-began
 	r.must(r.Hedge(patience, slowStatement))
 	r.wantAConnection()
+}
+
+func TestARenewalLeavesTheLastConnectionIfItIsSilentAndAnotherOpens(t *testing.T) {
+	r := newRig(t, func(ctx context.Context, number int32) error {
+		if number == 1 { // so the first send finds no connection by itself
+			<-ctx.Done()
+		}
+		return ctx.Err()
+	}, nil)
+	var swallowed atomic.Bool
+	r.must(r.Hedge(10*patience, func(ctx context.Context, c *pgx.Conn) error {
+		if !swallowed.Swap(true) {
+			<-ctx.Done()
+		}
+		return c.Ping(ctx)
+	}))
 }
