@@ -244,27 +244,34 @@ func (h *history) deliverLate() {
 	h.look()
 }
 
-// look records the key's state. It reads the view, since Lookup would be half of a history's cost.
+// look records the key's state, if that may have changed.
 func (h *history) look() checker.Seen {
 	h.looking.Lock()
 	defer h.looking.Unlock()
 	if !h.changed.Swap(false) {
 		return h.seen
 	}
-	h.seen = checker.Seen{}
+	if h.seen = h.recordState(); h.seen.IsGone() {
+		h.provider.closeBooks()
+	}
+	return h.seen
+}
+
+// recordState reads the view, since Lookup would be half of a history's cost. It lets no event in
+// meanwhile, or a state would stand after the answer that has outdated it.
+func (h *history) recordState() (seen checker.Seen) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	err := h.Pool.QueryRow(context.Background(),
 		`SELECT state, left(md5((token, status, updated_at)::text), 8), EXISTS (SELECT FROM idem_operations WHERE key = $1),
 			state = 'awaiting' AND EXISTS (SELECT FROM idem_operations WHERE key = $1 AND due_at > now())
 		FROM idem_states_v3 WHERE key = $1`, h.key,
-	).Scan(&h.seen.State, &h.seen.Revision, &h.seen.HasInput, &h.seen.Asleep)
+	).Scan(&seen.State, &seen.Revision, &seen.HasInput, &seen.Asleep)
 	if !errors.Is(err, pgx.ErrNoRows) {
 		must(err)
 	}
-	if h.seen.IsGone() {
-		h.provider.closeBooks()
-	}
-	h.record(h.seen)
-	return h.seen
+	h.events = append(h.events, seen)
+	return seen
 }
 
 func (h *history) is(state idem.State) bool { return h.look().State == string(state) }
