@@ -3,6 +3,7 @@ package conns
 import (
 	"cmp"
 	"errors"
+	"strings"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
@@ -71,6 +72,14 @@ func SQLState(err error) string {
 		return fields.Field('C')
 	}
 	return ""
+}
+
+// MayBeLockTimeout reports a lock timeout, or a cancel. If the timeout passes just as one lock is granted
+// and the statement then waits for another, Postgres forgets it and blames the user. That happens in the
+// queue for a row. Only the message tells such a cancel from a statement timeout.
+func MayBeLockTimeout(err error) bool {
+	state := SQLState(err)
+	return state == pgerrcode.LockNotAvailable || state == pgerrcode.QueryCanceled && strings.Contains(err.Error(), "due to user request")
 }
 
 // isFatal reports an answer that ends the session. It may come in place of a commit's own.

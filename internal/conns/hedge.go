@@ -5,7 +5,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 )
 
@@ -102,7 +101,7 @@ func (p *Pool) seekSecondConnection() bool {
 // isFinal reports an outcome that another send would not change. A lock timeout is not final: the
 // lock may belong to an earlier send whose commit is slow, and about to succeed.
 func isFinal(err error) bool {
-	return err == nil || Classify(err) == Refused && SQLState(err) != pgerrcode.LockNotAvailable
+	return err == nil || Classify(err) == Refused && !MayBeLockTimeout(err)
 }
 
 // replaceStraggler cancels the send that the last Hedge left under way, and remembers next in its place.

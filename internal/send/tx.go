@@ -81,7 +81,7 @@ func (s *Sender) wrap(tx pgx.Tx) *Tx {
 	return &Tx{
 		Pgx: tx, Own: true, Commit: tx.Commit, Rollback: tx.Rollback,
 		send: func(ctx context.Context, statements ...Statement) error {
-			return s.describe(s.pipeline(ctx, tx, statements...))
+			return s.describe(ctx, s.pipeline(ctx, tx, statements...))
 		},
 	}
 }

@@ -5,9 +5,10 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
+
+	"github.com/pgidem/pgidem/internal/conns"
 )
 
 // backends are connections to Postgres that outlive their clients, as behind a session pooler.
@@ -107,7 +108,7 @@ func (b *backend) exchange(request []pgproto3.FrontendMessage) (reply, error) {
 		switch m := message.(type) {
 		case *pgproto3.ErrorResponse:
 			b.spoilt = b.spoilt || prepares
-			r.metLock = m.Code == pgerrcode.LockNotAvailable
+			r.metLock = conns.MayBeLockTimeout(pgconn.ErrorResponseToPgError(m))
 		case *pgproto3.ReadyForQuery:
 			b.TxStatus, r.inTx = m.TxStatus, m.TxStatus != 'I'
 			return r, nil

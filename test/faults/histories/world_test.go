@@ -10,12 +10,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/pgidem/pgidem/idem"
+	"github.com/pgidem/pgidem/internal/conns"
 	"github.com/pgidem/pgidem/internal/testkit"
 )
 
@@ -75,7 +74,7 @@ func (w *world) age(key string, by time.Duration) error {
 		batch.Queue(statement, key, int64(by.Seconds()))
 	}
 	err := w.Pool.SendBatch(context.Background(), &batch).Close()
-	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == pgerrcode.LockNotAvailable {
+	if conns.MayBeLockTimeout(err) {
 		return errLocked
 	}
 	return err
