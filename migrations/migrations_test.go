@@ -146,6 +146,17 @@ func TestALockedTableEndsInATimeoutAndNoChange(t *testing.T) {
 	wantUsable(t, pool, "")
 }
 
+func TestACancelledMigrationChangesNothingAndSaysSo(t *testing.T) {
+	url, pool := emptyDatabase(t)
+	testkit.Exec(t, pool, `
+		CREATE FUNCTION cancel() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN RAISE query_canceled; END';
+		CREATE EVENT TRIGGER cancel ON ddl_command_start WHEN TAG IN ('CREATE VIEW') EXECUTE FUNCTION cancel()`)
+	wantError(t, migrations.Up(t.Context(), url, migrations.Options{}), "nothing was changed: try again")
+	if tables := testkit.Value[int](t, pool, "SELECT count(*) FROM pg_tables WHERE tablename LIKE 'idem%'"); tables != 0 {
+		t.Errorf("%d tables are left", tables)
+	}
+}
+
 func TestBadInputIsNamedWithoutThePassword(t *testing.T) {
 	t.Parallel()
 	closed, err := testkit.StartProxy("")

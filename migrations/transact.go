@@ -65,7 +65,7 @@ func advice(err error, lockTimeout time.Duration) string {
 		return fmt.Sprintf("another migrator or an open transaction held a lock for %v, and nothing was changed: try again, or raise the lock timeout: ", lockTimeout)
 	case pgerrcode.DeadlockDetected:
 		return "the tables were in use, and nothing was changed: try again: "
-	case pgerrcode.QueryCanceled: // which is also how Postgres reports a rare lock timeout
+	case pgerrcode.QueryCanceled: // now and then Postgres reports a lock timeout so too
 		return "a timeout or somebody's cancel stopped a statement, and nothing was changed: try again: "
 	case pgerrcode.DuplicateTable:
 		return "the schema has something else under a name that pgidem needs: rename it, or name another schema with --schema or Options.Schema: "

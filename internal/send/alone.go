@@ -21,7 +21,7 @@ var (
 // Alone commits statements as one transaction, outside any group. If the connection is lost they
 // are sent again, so a write must recognise its own earlier effect.
 func (s *Sender) Alone(ctx context.Context, lockWait time.Duration, statements ...Statement) error {
-	return s.describeWait(ctx, lockWait, s.own.Send(ctx, conns.Single, func(ctx context.Context, conn *pgx.Conn) error {
+	return s.describeWait(lockWait, s.own.Send(ctx, conns.Single, func(ctx context.Context, conn *pgx.Conn) error {
 		return s.transact(ctx, conn, lockWait, statements)
 	}))
 }
@@ -31,7 +31,7 @@ func (s *Sender) Alone(ctx context.Context, lockWait time.Duration, statements .
 func (s *Sender) ReadLarge(ctx context.Context, bytes int, read ...Statement) error {
 	waiting, stop := s.own.WhileAnswering(ctx)
 	defer stop()
-	return s.describe(ctx, s.own.Send(waiting, conns.Large, func(_ context.Context, conn *pgx.Conn) error {
+	return s.describe(s.own.Send(waiting, conns.Large, func(_ context.Context, conn *pgx.Conn) error {
 		ctx, cancel := WithTimeout(ctx, bytes)
 		defer cancel()
 		err := s.transact(ctx, conn, conns.Timeout, read)
@@ -95,7 +95,7 @@ func (s *Sender) ReadAsCaller(ctx context.Context, read ...Statement) error {
 	if err == nil && hookErr != nil {
 		return fmt.Errorf("%w: %w", ErrHookFailed, hookErr)
 	}
-	return s.describeWait(ctx, BriefWait, err)
+	return s.describeWait(BriefWait, err)
 }
 
 type unattendedKey struct{}
@@ -116,7 +116,7 @@ func (s *Sender) Once(ctx context.Context, statements ...Statement) error {
 	if ctx.Value(unattendedKey{}) != nil {
 		ctx, cancel := context.WithTimeout(ctx, choreTimeout)
 		defer cancel()
-		return s.describe(ctx, s.own.Send(ctx, conns.Large, func(ctx context.Context, conn *pgx.Conn) error {
+		return s.describe(s.own.Send(ctx, conns.Large, func(ctx context.Context, conn *pgx.Conn) error {
 			return s.transact(ctx, conn, conns.Timeout, statements)
 		}))
 	}
@@ -137,5 +137,5 @@ func (s *Sender) Once(ctx context.Context, statements ...Statement) error {
 			err = send(writable.Conn)
 		}
 	}
-	return s.describe(ctx, err)
+	return s.describe(err)
 }

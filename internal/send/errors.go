@@ -1,7 +1,6 @@
 package send
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -20,10 +19,8 @@ var (
 	ErrHookFailed = errors.New("the pool's PrepareConn or BeforeAcquire failed")
 )
 
-var errBusyOrCancelled = fmt.Errorf("%w, or the statement was cancelled", ErrBusy)
-
 // describe adds the fix to the errors that have one.
-func (s *Sender) describe(ctx context.Context, err error) error {
+func (s *Sender) describe(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -31,11 +28,6 @@ func (s *Sender) describe(ctx context.Context, err error) error {
 	case pgerrcode.LockNotAvailable:
 		s.MetLock()
 		return ErrBusy
-	case pgerrcode.QueryCanceled:
-		if ctx.Err() != nil || !conns.MayBeLockTimeout(err) { // some drivers send a cancel when ctx ends
-			return err
-		}
-		return errBusyOrCancelled
 	case pgerrcode.UndefinedTable, pgerrcode.UndefinedColumn, pgerrcode.UndefinedFunction, pgerrcode.InvalidSchemaName:
 		return fmt.Errorf("pgidem's tables are missing or out of date: run `idemctl migrate up` or migrations.Up, with the schema that the client uses; if that changes nothing, `idemctl doctor` names what is missing: %w", err)
 	case pgerrcode.InsufficientPrivilege:
@@ -50,10 +42,11 @@ func (s *Sender) describe(ctx context.Context, err error) error {
 }
 
 // describeWait is describe for a transaction of the Sender's own. A caller who waits only briefly
-// for locks asks again, and to it a deadlock is one more wait that has failed.
-func (s *Sender) describeWait(ctx context.Context, lockWait time.Duration, err error) error {
-	if err != nil && lockWait <= BriefWait && conns.SQLState(err) == pgerrcode.DeadlockDetected {
+// for locks asks again, and to it a deadlock or a cancel is one more wait that has failed.
+func (s *Sender) describeWait(lockWait time.Duration, err error) error {
+	err = s.describe(err)
+	if err != nil && lockWait <= BriefWait && (conns.SQLState(err) == pgerrcode.DeadlockDetected || conns.MayBeLockTimeout(err)) {
 		return ErrBusy
 	}
-	return s.describe(ctx, err)
+	return err
 }

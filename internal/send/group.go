@@ -108,7 +108,7 @@ func (s *Sender) commitJobs(ctx context.Context, class conns.Class, lockWait tim
 	if class == conns.Renewal {
 		return s.commitRenewals(lockWait, slices.Clone(jobs))
 	}
-	return s.describeWait(ctx, lockWait, s.own.Send(ctx, class, func(ctx context.Context, conn *pgx.Conn) error {
+	return s.describeWait(lockWait, s.own.Send(ctx, class, func(ctx context.Context, conn *pgx.Conn) error {
 		err := s.transact(ctx, conn, lockWait, spell(jobs, s.dialect.Load()))
 		if err != nil && conns.Classify(err) == conns.Lost {
 			for _, queued := range jobs {
@@ -122,7 +122,7 @@ func (s *Sender) commitJobs(ctx context.Context, class conns.Class, lockWait tim
 // commitRenewals does not wait out a dead connection. A renewal leaves when a third of the lease
 // has passed, so one that is swallowed has time to be sent on another.
 func (s *Sender) commitRenewals(lockWait time.Duration, jobs []Queued) error {
-	return s.describeWait(s.life, lockWait, s.own.Hedge(min(s.cfg.Lease/8, time.Second), func(ctx context.Context, conn *pgx.Conn) error {
+	return s.describeWait(lockWait, s.own.Hedge(min(s.cfg.Lease/8, time.Second), func(ctx context.Context, conn *pgx.Conn) error {
 		return s.transact(ctx, conn, lockWait, spell(jobs, s.dialect.Load()))
 	}))
 }

@@ -51,7 +51,7 @@ func (s *Sender) beginOnPool(ctx context.Context, pool *pgxpool.Pool, command st
 				return pgx.ErrTxClosed
 			}
 			statements, unsent = slices.Concat(unsent, statements), nil
-			return s.describe(ctx, conn.Observe(ctx, s.pipeline(ctx, handle, statements...)))
+			return s.describe(conn.Observe(ctx, s.pipeline(ctx, handle, statements...)))
 		},
 	}, nil
 }

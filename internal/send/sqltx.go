@@ -83,7 +83,7 @@ func (s *Sender) wrapSQL(tx *sql.Tx) *Tx {
 	return &Tx{SQL: tx, send: func(ctx context.Context, statements ...Statement) error {
 		for _, run := range statements {
 			if err := run(ctx, conn); err != nil {
-				return s.describe(ctx, unlessDropped(tx, err))
+				return s.describe(unlessDropped(tx, err))
 			}
 		}
 		return nil

@@ -39,6 +39,15 @@ func (t *Tx) Send(ctx context.Context, statements ...Statement) error {
 	return t.send(ctx, statements...)
 }
 
+// Try is Send for a caller who asks again after ErrBusy, which a cancel gives too.
+func (t *Tx) Try(ctx context.Context, statements ...Statement) error {
+	err := t.send(ctx, statements...)
+	if err != nil && ctx.Err() == nil && conns.MayBeLockTimeout(err) { // once ctx has ended, the cancel may be the driver's
+		return ErrBusy
+	}
+	return err
+}
+
 // BeginLent starts a transaction whose first statement is the work's: on target, or else on the
 // application's pool. Nothing keeps one of database/sql's alive, so it may be idle for sqlIdleLimit.
 func (s *Sender) BeginLent(ctx context.Context, target SQLTarget, sqlIdleLimit time.Duration) (*Tx, error) {
@@ -81,7 +90,7 @@ func (s *Sender) wrap(tx pgx.Tx) *Tx {
 	return &Tx{
 		Pgx: tx, Own: true, Commit: tx.Commit, Rollback: tx.Rollback,
 		send: func(ctx context.Context, statements ...Statement) error {
-			return s.describe(ctx, s.pipeline(ctx, tx, statements...))
+			return s.describe(s.pipeline(ctx, tx, statements...))
 		},
 	}
 }

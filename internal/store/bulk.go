@@ -103,7 +103,7 @@ func (b *Bulk) try(ctx context.Context, wait time.Duration, statements []send.St
 	statements = slices.Concat(b.unsent,
 		[]send.Statement{send.Command("SAVEPOINT pgidem_try")}, send.Pinned(wait, statements...), []send.Statement{send.Command("RELEASE SAVEPOINT pgidem_try")})
 	b.unsent = nil
-	err := b.tx.Send(ctx, statements...)
+	err := b.tx.Try(ctx, statements...)
 	if errors.Is(err, ErrBusy) {
 		if err := b.tx.Exec(ctx, "ROLLBACK TO SAVEPOINT pgidem_try; RELEASE SAVEPOINT pgidem_try"); err != nil {
 			return err

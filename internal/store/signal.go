@@ -36,7 +36,7 @@ func (s *Store) Post(ctx context.Context, n *News) (Receipt, error) {
 // Post is Store.Post inside the transaction, which keeps the key's row locked until it ends.
 func (t *Tx) Post(ctx context.Context, n *News) (Receipt, error) {
 	var found db.ReadNewsRow
-	err := t.Send(ctx, send.Pinned(send.BriefWait, post(n, &found)...)...)
+	err := t.Try(ctx, send.Pinned(send.BriefWait, post(n, &found)...)...)
 	return parseReceipt(found), err
 }
 

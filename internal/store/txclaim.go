@@ -23,14 +23,14 @@ func (t *Tx) Claim(ctx context.Context, c *Claim) (Row, error) {
 		Owner: t.store.cfg.Owner, LeaseMs: milliseconds(t.store.cfg.Lease), LockTimeoutMs: send.Setting(send.BriefWait),
 	})
 	endClaim := send.Into(&t.id, (*db.Queries).EndClaim, send.Setting(t.IdleLimit))
-	if err := t.Send(ctx, claim, endClaim, startWork); err != nil {
+	if err := t.Try(ctx, claim, endClaim, startWork); err != nil {
 		return Row{}, err
 	}
 	if inserted == 1 {
 		return c.freshRow(), nil
 	}
 	var row Row
-	if err := t.Send(ctx, append([]send.Statement{endWork}, send.Pinned(send.BriefWait, readKey(c.ID, &row))...)...); err != nil {
+	if err := t.Try(ctx, append([]send.Statement{endWork}, send.Pinned(send.BriefWait, readKey(c.ID, &row))...)...); err != nil {
 		return Row{}, err
 	}
 	if row.State == StateNone {
@@ -43,7 +43,7 @@ func (t *Tx) Claim(ctx context.Context, c *Claim) (Row, error) {
 // Resume is Store.Resume inside the transaction, for a key that has no steps.
 func (t *Tx) Resume(ctx context.Context, c *Claim, seen Row) (*Progress, error) {
 	var p Progress
-	err := t.Send(ctx, append(send.Pinned(send.BriefWait, lockKeyForClaim(c.ID), t.store.resumeKey(c, seen, &p.ReadAt)), startWork)...)
+	err := t.Try(ctx, append(send.Pinned(send.BriefWait, lockKeyForClaim(c.ID), t.store.resumeKey(c, seen, &p.ReadAt)), startWork)...)
 	if err == nil && p.ReadAt.IsZero() {
 		err = ErrBusy
 	}
@@ -53,7 +53,7 @@ func (t *Tx) Resume(ctx context.Context, c *Claim, seen Row) (*Progress, error) 
 // Replace is Store.Replace inside the transaction.
 func (t *Tx) Replace(ctx context.Context, c *Claim, expired Row) (Row, error) {
 	forget := forgetKey(Hold{ID: c.ID, Token: expired.Token})
-	if err := t.Send(ctx, send.Pinned(send.BriefWait, lockKeyForClaim(c.ID), forget)...); err != nil {
+	if err := t.Try(ctx, send.Pinned(send.BriefWait, lockKeyForClaim(c.ID), forget)...); err != nil {
 		return Row{}, err
 	}
 	return t.Claim(ctx, c)
@@ -62,7 +62,7 @@ func (t *Tx) Replace(ctx context.Context, c *Claim, expired Row) (Row, error) {
 // StoreOperation turns the claim that this transaction won into an operation that is due, and has had no attempt.
 func (t *Tx) StoreOperation(ctx context.Context, c *Claim) error {
 	statements := append([]send.Statement{makeRecoverable(c, true), insertOperation(c)}, c.release(c.Hold, 0)...)
-	return t.Send(ctx, send.Pinned(send.BriefWait, statements...)...)
+	return t.Try(ctx, send.Pinned(send.BriefWait, statements...)...)
 }
 
 // RollBackWork rolls back what was written since the claim.

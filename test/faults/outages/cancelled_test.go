@@ -10,7 +10,7 @@ import (
 	"github.com/pgidem/pgidem/internal/testkit"
 )
 
-// Postgres reports a rare lock timeout as a cancel. No test can bring that about at will,
+// Now and then Postgres reports a lock timeout as a cancel. No test can bring that about at will,
 // so a trigger cancels each call's first insert in its place.
 func TestACallAsksAgainWhenItsStatementIsCancelled(t *testing.T) {
 	r := newRig(t, idem.Config{})
